@@ -1,0 +1,239 @@
+//! Reading a Cargo project: its packages, its configuration, and what it is to ship.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use cargo_config2::{Config, ResolveOptions};
+use cargo_metadata::{CrateType, Message, Metadata, MetadataCommand, Package, PackageId, Target};
+
+use super::Cargo;
+use crate::builder::{Project, build_variables, variable};
+use crate::error::{Result, failed, usage};
+use crate::process::Cmd;
+use crate::recipe::{Recipe, closest};
+use crate::source::Source;
+use crate::store::{Digest, Key, files};
+use crate::toolchain::{CCompiler, Rustc};
+
+/// A binary or a `cdylib` that is shipped.
+#[derive(Clone, Debug)]
+pub struct Product {
+    pub name: String,
+    pub package: PackageId,
+    pub is_library: bool,
+}
+
+impl Product {
+    fn of(package: &Package, target: &Target) -> Option<Self> {
+        let is_library = target.is_cdylib();
+        (is_library || target.is_bin()).then(|| Self {
+            name: target.name.clone(),
+            package: package.id.clone(),
+            is_library,
+        })
+    }
+
+    pub fn flags(&self) -> Vec<String> {
+        if self.is_library { vec!["--lib".into()] } else { vec!["--bin".into(), self.name.clone()] }
+    }
+
+    /// Its place in a variant's tree.
+    pub fn place(&self) -> PathBuf {
+        if self.is_library { format!("lib/lib{}.so", self.name) } else { format!("bin/{}", self.name) }.into()
+    }
+
+    pub fn artifact(&self, messages: &[Message]) -> Option<PathBuf> {
+        messages.iter().find_map(|message| match message {
+            Message::CompilerArtifact(built)
+                if built.package_id == self.package && built.target.name == self.name =>
+            {
+                let library = built.filenames.iter().find(|file| file.extension() == Some("so"));
+                if self.is_library { library } else { built.executable.as_ref() }.map(PathBuf::from)
+            }
+            _ => None,
+        })
+    }
+}
+
+fn metadata(cargo: Cmd) -> Result<Metadata> {
+    let json = cargo.read().map_err(|error| error.during("Cargo could not read the project"))?;
+    MetadataCommand::parse(json).map_err(|cause| failed!("could not read the output of `{cargo}`: {cause}"))
+}
+
+fn workspace(root: &Path) -> Result<Metadata> {
+    metadata(Rustc::cargo(root).args(["metadata", "--format-version=1", "--no-deps"]))
+}
+
+/// The project's own target folder.
+pub fn target_folder(root: &Path) -> Result<PathBuf> {
+    Ok(workspace(root)?.target_directory.into())
+}
+
+impl Cargo {
+    pub fn open(recipe: &Recipe, source: &Source) -> Result<Self> {
+        let (build, root) = (&recipe.build, &source.root);
+        let bad_config =
+            |cause: cargo_config2::Error| usage!("could not read Cargo's configuration: {cause}");
+        let env =
+            std::env::vars_os().chain(build.env.iter().map(|(name, value)| (name.into(), value.into())));
+        let config =
+            Config::load_with_options(root, ResolveOptions::default().env(env)).map_err(bad_config)?;
+        let rustc = Cmd::new(config.build.rustc.clone().unwrap_or("rustc".into())).hidden_env(&build.env);
+        let rustc = Rustc::probe(rustc, root)?;
+        let configured = config.build_target_for_cli(&build.target).map_err(bad_config)?;
+        let target = match &configured[..] {
+            [] => rustc.host.clone(),
+            [one] => one.clone(),
+            _ => return Err(usage!("Cargo is set to build several targets; choose one with `build.target`")),
+        };
+        let rustflags = config.rustflags(&*target).map_err(bad_config)?.unwrap_or_default().flags;
+        let codegen = |name: &str| {
+            rustflags.iter().rev().find_map(|flag| flag.trim_start_matches("-C").strip_prefix(name))
+        };
+        if let Some(flag) = ["profile-use", "profile-generate", "instrument-coverage"]
+            .into_iter()
+            .find(|flag| codegen(flag).is_some())
+        {
+            return Err(usage!(
+                "the project's rustflags hold `-C{flag}`, so there is no generic build to start from; remove it"
+            ));
+        }
+        let linker = codegen("linker=").map(PathBuf::from).or(config.linker(&*target).map_err(bad_config)?);
+        let linker = linker.unwrap_or("cc".into());
+
+        let members = workspace(root)?;
+        let products = choose_products(recipe, &members)?;
+        let lock_file = members.workspace_root.join("Cargo.lock");
+        let mut selection: Vec<String> = Vec::new();
+        selection.extend((source.fetched.is_none() && lock_file.exists()).then(|| "--locked".into()));
+        selection.extend((build.default_features == Some(false)).then(|| "--no-default-features".into()));
+        let everything = Rustc::cargo(root)
+            .hidden_env(&build.env)
+            .args(["metadata", "--format-version=1"])
+            .args(&selection);
+        let first = &members[&products[0].package];
+        let features: Vec<_> = build.features.iter().map(|feature| format!("--features={feature}")).collect();
+        let everything =
+            everything.args(["--filter-platform", &target, "--manifest-path"]).arg(&first.manifest_path);
+        let metadata = metadata(everything.args(&features))?;
+        let packages: BTreeSet<_> =
+            products.iter().map(|product| format!("--package={}", product.package)).collect();
+        selection.extend(features.into_iter().chain(packages));
+
+        let has_dylib = metadata
+            .packages
+            .iter()
+            .flat_map(|package| &package.targets)
+            .any(|target| target.crate_types.contains(&CrateType::DyLib));
+        let own_lto = [
+            (codegen("linker-plugin-lto").is_some(), "its rustflags hand LTO to the linker"),
+            (has_dylib || codegen("prefer-dynamic").is_some(), "it links Rust libraries dynamically"),
+        ];
+        let cc = variable(build, "CC")
+            .filter(|_| configured.is_empty())
+            .and_then(|words| shell_words::split(&words).ok());
+        let cc = CCompiler::probe(&cc.unwrap_or(vec![files::text_of(&linker)]), None)?.ok();
+        let roots = if source.fetched.is_some() { Vec::new() } else { local_roots(&metadata) };
+        let settings =
+            Key::new("cargo").with(build).with(&rustc).with(&cc).with(&rustflags).with(&build_variables());
+        let settings = settings.with(&config_files(root)).with(&Digest::of_file(lock_file.as_ref()).ok());
+        let settings = settings.with(&commit_for_build_scripts(&metadata, root));
+        let project = Project {
+            system: "cargo".into(),
+            version: Some(first.version.to_string()),
+            programs: products.iter().map(Product::place).collect(),
+            tools: BTreeMap::from([("rustc".into(), rustc.version.clone())]),
+            settings: settings.digest(),
+            target,
+            roots,
+            cc,
+        };
+        Ok(Self {
+            project,
+            root: root.clone(),
+            build: build.clone(),
+            optimize: recipe.optimize.clone(),
+            has_c: metadata.packages.iter().any(|package| ["cc", "cmake"].contains(&package.name.as_str())),
+            own_lto: own_lto.into_iter().find(|(applies, _)| *applies).map(|(_, reason)| reason),
+            host_cfgs: if configured.is_empty() { cfgs(&rustflags) } else { Vec::new() },
+            wrapper: config.build.rustc_wrapper.clone().filter(|path| !path.as_os_str().is_empty()),
+            linker: which::which(&linker).unwrap_or(linker),
+            metadata,
+            products,
+            rustc,
+            selection,
+        })
+    }
+}
+
+/// The binaries and libraries that the recipe names, or else the only one that there is.
+fn choose_products(recipe: &Recipe, members: &Metadata) -> Result<Vec<Product>> {
+    let (build, origin) = (&recipe.build, recipe.origin.at("build"));
+    let mut packages = members.workspace_packages();
+    if let Some(name) = &build.package {
+        packages.retain(|package| package.name == name.trim());
+        if packages.is_empty() {
+            return Err(origin.at("package").error(format!("the workspace has no package `{name}`")));
+        }
+    } else if build.bin.is_empty() && members.workspace_default_members.is_available() {
+        packages = members.workspace_default_packages();
+    }
+    let of = |package: &&Package| {
+        package.targets.iter().filter_map(|target| Product::of(package, target)).collect::<Vec<_>>()
+    };
+    let mut all: Vec<_> = packages.iter().flat_map(of).collect();
+    all.sort_by_key(|product| product.is_library);
+    let names: Vec<_> = all.iter().map(|product| product.name.as_str()).collect();
+    if all.is_empty() {
+        return Err(usage!("the project has no binary and no `cdylib`, so there is nothing to optimize"));
+    }
+    let named = |name: &str| {
+        let name = name.trim();
+        let is_named = |product: &&Product| product.name == name || product.place().ends_with(name);
+        all.iter().find(is_named).cloned().ok_or_else(|| {
+            let hint = closest(name, names.iter().copied()).map(|meant| format!("did you mean `{meant}`? "));
+            origin.at("bin").error(format!(
+                "there is no binary `{name}`; {}There are: {}",
+                hint.unwrap_or_default(),
+                names.join(", ")
+            ))
+        })
+    };
+    if !build.bin.is_empty() {
+        return build.bin.iter().map(|name| named(name)).collect();
+    }
+    let of_first_kind = all.iter().filter(|product| product.is_library == all[0].is_library).count();
+    match &packages[..] {
+        _ if of_first_kind == 1 => Ok(vec![all[0].clone()]),
+        [Package { default_run: Some(name), .. }] => Ok(vec![named(name)?]),
+        _ => Err(usage!("the project has several binaries; choose with --bin: {}", names.join(", "))),
+    }
+}
+
+/// The workspace, and the path dependencies outside it.
+fn local_roots(metadata: &Metadata) -> Vec<PathBuf> {
+    let local = metadata.packages.iter().filter(|package| package.source.is_none());
+    let folders =
+        local.filter_map(|package| package.manifest_path.parent()).chain([&*metadata.workspace_root]);
+    let folders: BTreeSet<&Path> = folders.map(AsRef::as_ref).collect();
+    let is_outermost = |folder: &&&Path| !folder.ancestors().skip(1).any(|above| folders.contains(above));
+    folders.iter().filter(is_outermost).map(|folder| folder.to_path_buf()).collect()
+}
+
+fn config_files(root: &Path) -> Vec<Option<Digest>> {
+    cargo_config2::Walk::new(root).map(|file| Digest::of_file(&file).ok()).collect()
+}
+
+/// A build script may ask git for the commit without telling Cargo so.
+fn commit_for_build_scripts(metadata: &Metadata, root: &Path) -> Option<String> {
+    let mut targets = metadata.workspace_packages().into_iter().flat_map(|package| &package.targets);
+    targets
+        .any(Target::is_custom_build)
+        .then(|| Cmd::new("git").args(["rev-parse", "HEAD"]).folder(root).read().ok())?
+}
+
+fn cfgs(rustflags: &[String]) -> Vec<String> {
+    let apart =
+        rustflags.windows(2).filter(|pair| pair[0] == "--cfg").map(|pair| format!("--cfg={}", pair[1]));
+    apart.chain(rustflags.iter().filter(|flag| flag.starts_with("--cfg=")).cloned()).collect()
+}

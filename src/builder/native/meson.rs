@@ -1,0 +1,25 @@
+//! Meson, in its `release` build type.
+
+use std::path::Path;
+
+use super::{Steps, words};
+use crate::recipe::Build;
+
+pub struct Meson;
+
+impl Steps for Meson {
+    const NAME: &str = "meson";
+    const TOOLS: &[(&str, &str)] = &[("meson", "meson"), ("ninja", "ninja-build")];
+    const FOLDER: &str = "out";
+
+    fn configure(&self, build: &Build, _: &Path) -> Vec<Vec<String>> {
+        // Meson refuses to be told the build type twice.
+        let is_chosen = build.configure.iter().any(|arg| arg.contains("buildtype"));
+        let release = if is_chosen { Vec::new() } else { vec!["--buildtype=release".to_string()] };
+        vec![words(&["meson", "setup", ".", "{source}"], &[&release, &build.configure])]
+    }
+
+    fn compile(&self, build: &Build) -> Vec<String> {
+        words(&["meson", "compile", "-j", "{jobs}"], &[&build.args, &build.targets])
+    }
+}

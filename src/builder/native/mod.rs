@@ -1,0 +1,327 @@
+//! C and C++ projects, built in a copy of the source with compiler shims on PATH.
+
+mod cmake;
+mod make;
+mod meson;
+mod script;
+mod shims;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+pub use cmake::Cmake;
+pub use make::Make;
+pub use meson::Meson;
+pub use script::Script;
+
+use super::{Builder, Made, Project, Site, build_variables, in_build, variable};
+use crate::error::{Result, failed, survivable, usage};
+use crate::process::{Cmd, Log, cores};
+use crate::recipe::{Build, CommandLine, CompilerChoice, Optimize, Origin, Places, Recipe};
+use crate::shim::orders::CONFIGURING;
+use crate::source::{Source, is_source_folder};
+use crate::store::{Key, Store, files};
+use crate::toolchain::elf::Binary;
+use crate::toolchain::{CCompiler, Family, Missing, Request, Survey, version_of};
+
+/// What sets one C build system apart from the others.
+pub trait Steps: Sync {
+    const NAME: &str;
+    /// The programs that it needs, each with its Debian package.
+    const TOOLS: &[(&str, &str)];
+    /// Within the site: where its commands run and its programs appear. The source is in `source`.
+    const FOLDER: &str;
+
+    /// `source` is the pristine source, to be looked at only.
+    fn configure(&self, build: &Build, source: &Path) -> Vec<Vec<String>>;
+
+    fn compile(&self, build: &Build) -> Vec<String>;
+
+    /// The command that removes an earlier build's products from the source, if there is one.
+    fn clean(&self) -> Option<Vec<String>> {
+        None
+    }
+}
+
+fn words(fixed: &[&str], given: &[&[String]]) -> Vec<String> {
+    fixed.iter().map(|word| word.to_string()).chain(given.concat()).collect()
+}
+
+pub struct Native<S> {
+    steps: S,
+    project: Project,
+    source: PathBuf,
+    build: Build,
+    optimize: Optimize,
+    origin: Origin,
+    own: Result<CCompiler, Missing>,
+}
+
+impl<S: Steps> Native<S> {
+    pub fn open(steps: S, recipe: &Recipe, source: &Source) -> Result<Self> {
+        let build = &recipe.build;
+        if steps.compile(build).is_empty() {
+            return Err(recipe.origin.at("build.system").error("this system needs a `build.command`"));
+        }
+        if !build.bin.iter().all(|program| files::stays_inside(program.as_ref())) {
+            return Err(recipe
+                .origin
+                .at("build.bin")
+                .error("give the built file's path inside the build tree"));
+        }
+        let compiler = |given: &Option<CommandLine>, name| {
+            let inherited = || shell_words::split(&variable(build, name)?).ok();
+            given.as_ref().map(|line| line.words().to_vec()).or_else(inherited)
+        };
+        let cc = compiler(&build.cc, "CC").unwrap_or(vec!["cc".into()]);
+        let own = CCompiler::probe(&cc, compiler(&build.cxx, "CXX").as_deref())?;
+        let mut tools = BTreeMap::new();
+        tools.extend(own.iter().map(|own| ("cc".to_string(), own.version.clone())));
+        for (tool, _) in S::TOOLS {
+            tools.extend(version_of(Cmd::new(tool))?.map(|version| (tool.to_string(), version)));
+        }
+        let place = |program: &String| match build.install {
+            Some(_) => PathBuf::from(program),
+            None => shipped_place(program.as_ref()),
+        };
+        let project = Project {
+            system: S::NAME.into(),
+            version: source.version.clone(),
+            target: own.as_ref().map(|own| own.target.clone()).unwrap_or_default(),
+            roots: if source.fetched.is_some() { Vec::new() } else { vec![source.root.clone()] },
+            programs: build.bin.iter().map(place).collect(),
+            cc: own.clone().ok(),
+            settings: Key::new(S::NAME)
+                .with(build)
+                .with(&own.as_ref().ok())
+                .with(&tools)
+                .with(&build_variables())
+                .digest(),
+            tools,
+        };
+        let (source, origin) = (source.root.clone(), recipe.origin.at("build"));
+        Ok(Self {
+            steps,
+            project,
+            source,
+            build: build.clone(),
+            optimize: recipe.optimize.clone(),
+            origin,
+            own,
+        })
+    }
+
+    /// The commands that configure the project, and those that compile and install it.
+    fn commands(&self, request: Option<&Request<'_>>, site: &Site<'_>) -> Result<(Vec<Cmd>, Vec<Cmd>)> {
+        let own = self.own.clone().map_err(Missing::into_error)?;
+        let flags = request.map(|request| shims::orders(request, site)).unwrap_or_default();
+        let [cc, cxx] = match request {
+            Some(request) => shims::names(request).map(|name| vec![name.to_string()]),
+            None => [own.cc, own.cxx],
+        };
+        let places = Places::default()
+            .with("source", site.path("source"))
+            .with("prefix", site.path("prefix"))
+            .with("jobs", cores().to_string())
+            .with_words("cflags", flags.compile.clone())
+            .with_words("ldflags", [flags.compile, flags.link].concat())
+            .with_words("cc", cc.clone())
+            .with_words("cxx", cxx.clone());
+        let cmd = |words: &Vec<String>| {
+            words
+                .iter()
+                .try_for_each(|word| places.check(word))
+                .map_err(|message| self.origin.error(message))?;
+            let mut cmd = in_build(Cmd::from_words(places.fill_words(words)), &self.build, site)
+                .folder(site.path(S::FOLDER));
+            cmd = cmd.hidden_env(self.build.env.iter().map(|(name, value)| (name, places.fill(value))));
+            // An outer make's jobserver is closed to us, and its options are not this build's.
+            cmd = ["MAKEFLAGS", "MFLAGS", "MAKELEVEL", "DESTDIR"].into_iter().fold(cmd, Cmd::without_env);
+            if request.is_some() || self.build.cc.is_some() {
+                cmd = cmd.env("CC", cc.join(" ")).env("CXX", cxx.join(" "));
+            }
+            let shimmed = request.is_some() || self.build.cc.is_some();
+            Ok(if shimmed { cmd.first_on_path(&site.path("shims")) } else { cmd })
+        };
+        let configure = self.steps.configure(&self.build, &self.source);
+        let install = self.build.install.as_ref().map(|line| line.words().to_vec());
+        let compile: Vec<_> = [self.steps.compile(&self.build)].into_iter().chain(install).collect();
+        Ok((
+            configure.iter().map(cmd).collect::<Result<_>>()?,
+            compile.iter().map(cmd).collect::<Result<_>>()?,
+        ))
+    }
+
+    /// One copy of the user's source serves every variant, without what their own builds left in it.
+    fn pristine(&self, site: &Site<'_>) -> Result<PathBuf> {
+        if self.project.roots.is_empty() {
+            return Ok(self.source.clone());
+        }
+        let key = Key::new("pristine").with(&site.snapshot.identity).with(&self.build.bin).with(S::NAME);
+        let step = site.store.step("copy the source", key, |folder, log| {
+            let copy = folder.join("source");
+            // Builds ask git for their version.
+            let enter = |folder: &Path| {
+                folder.ends_with(".git") || (is_source_folder(folder) && (site.is_source)(folder))
+            };
+            files::copy_tree_where(&self.source, &copy, enter)?;
+            let named = self
+                .build
+                .bin
+                .iter()
+                .map(PathBuf::from)
+                .filter(|program| Binary::read(&copy.join(program)).is_some());
+            let leftovers: Vec<_> = stale_objects(&copy)?.into_iter().chain(named).collect();
+            if let Some(clean) =
+                self.steps.clean().filter(|_| !leftovers.is_empty() || !programs_in(&copy).is_empty())
+            {
+                survivable(Cmd::from_words(clean).folder(&copy).logged(log))?.ok();
+            }
+            let unnamed = if self.build.bin.is_empty() { programs_in(&copy) } else { Vec::new() };
+            leftovers.iter().chain(&unnamed).try_for_each(|file| files::remove(&copy.join(file)))
+        })?;
+        Ok(step.folder.join("source"))
+    }
+
+    /// The programs to ship, relative to `folder`: those named, or else the only one there.
+    fn programs(&self, folder: &Path) -> Result<Vec<PathBuf>> {
+        let named: Vec<_> = self.build.bin.iter().map(PathBuf::from).collect();
+        let absent = named.iter().find(|program| !folder.join(program).is_file());
+        if !named.is_empty() && absent.is_none() {
+            return Ok(named);
+        }
+        let found = programs_in(folder);
+        let list = found.iter().map(files::text_of).collect::<Vec<_>>().join(", ");
+        match (absent, found.len()) {
+            (Some(absent), _) => Err(self
+                .origin
+                .at("bin")
+                .error(format!("the build made no {}; it made: {list}", absent.display()))),
+            (None, 1) => Ok(found),
+            (None, 0) => Err(failed!("it made no program in {}", folder.display())),
+            (None, _) => Err(usage!("it made several programs; choose with --bin: {list}")),
+        }
+    }
+}
+
+fn shipped_place(program: &Path) -> PathBuf {
+    let name = files::name_of(program);
+    Path::new(if name.ends_with(".so") || name.contains(".so.") { "lib" } else { "bin" }).join(name)
+}
+
+fn programs_in(folder: &Path) -> Vec<PathBuf> {
+    let is_own =
+        |folder: &Path| !["CMakeFiles", "meson-private", ".git"].iter().any(|name| folder.ends_with(name));
+    let is_program = |file: &PathBuf| {
+        !folder.join(file).is_symlink()
+            && Binary::read(&folder.join(file)).is_some_and(|binary| !binary.is_library)
+    };
+    files::walk_where(folder, is_own).unwrap_or_default().into_iter().filter(is_program).collect()
+}
+
+/// Objects that have a source of their name. `make` would take them as up to date.
+fn stale_objects(tree: &Path) -> Result<Vec<PathBuf>> {
+    let all = files::walk(tree)?;
+    let (objects, others): (Vec<_>, Vec<_>) =
+        all.into_iter().partition(|file| file.extension().is_some_and(|end| end == "o" || end == "lo"));
+    let stems: BTreeSet<_> = others.iter().filter_map(|file| file.file_stem()).collect();
+    Ok(objects
+        .into_iter()
+        .filter(|object| object.file_stem().is_some_and(|stem| stems.contains(stem)))
+        .collect())
+}
+
+impl<S: Steps> Builder for Native<S> {
+    fn project(&self) -> &Project {
+        &self.project
+    }
+
+    fn survey(&self, store: &Store) -> Result<Survey> {
+        let mut survey = Survey::default();
+        survey.missing.extend(S::TOOLS.iter().filter_map(|(tool, package)| Missing::program(tool, package)));
+        survey.missing.extend(self.own.clone().err());
+        let (Ok(own), true) = (&self.own, survey.missing.is_empty()) else { return Ok(survey) };
+        let optimize = &self.optimize;
+        let own_toolchain = || {
+            let found = own.clone().toolchain(optimize, store)?;
+            Ok(found.map(|toolchain| crate::toolchain::Toolchain { pin: Some("own".into()), ..toolchain }))
+        };
+        let clang = || own.clang_toolchain(None, optimize, store);
+        let is_native = own.target.starts_with(std::env::consts::ARCH) && own.target.ends_with("gnu");
+        let needs_clang = optimize.context_sensitive;
+        let candidates = match (optimize.compiler, own.family) {
+            (CompilerChoice::Gcc, _) | (CompilerChoice::Own, Family::Gcc) if needs_clang => {
+                return Err(usage!("`optimize.context-sensitive` needs clang"));
+            }
+            (CompilerChoice::Gcc, Family::Clang) => match CCompiler::probe(&["gcc".into()], None)? {
+                Ok(gcc) => vec![gcc.toolchain(optimize, store)?],
+                Err(missing) => vec![Err(missing)],
+            },
+            (CompilerChoice::Clang, Family::Gcc) => vec![clang()?],
+            (CompilerChoice::Auto, Family::Gcc) if needs_clang => vec![clang()?],
+            (CompilerChoice::Auto, Family::Gcc) if is_native => vec![clang()?, own_toolchain()?],
+            _ => vec![own_toolchain()?],
+        };
+        for candidate in candidates {
+            match candidate {
+                Ok(toolchain) => survey.usable.push(toolchain),
+                Err(missing) => survey.missing.push(missing),
+            }
+        }
+        Ok(survey)
+    }
+
+    fn describe(&self, request: Option<&Request<'_>>, site: &Site<'_>) -> Result<Vec<String>> {
+        let (configure, compile) = self.commands(request, site)?;
+        let added = request.map(|request| {
+            let flags = shims::orders(request, site);
+            let flags =
+                shell_words::join([flags.defaults, flags.compile, flags.link, flags.program].concat());
+            format!("{} also gets: {flags}", request.toolchain.label)
+        });
+        Ok(configure.iter().chain(&compile).map(Cmd::to_string).chain(added).collect())
+    }
+
+    fn build(&self, request: Option<&Request<'_>>, site: &Site<'_>, tree: &Path, log: &Log) -> Result<Made> {
+        files::copy_tree(&self.pristine(site)?, &site.path("source"))?;
+        [S::FOLDER, "prefix"].iter().try_for_each(|name| files::create_folder(&site.path(name)))?;
+        match (request, &self.own) {
+            (Some(request), _) => shims::install(request, site, log)?,
+            (None, Ok(own)) if self.build.cc.is_some() => shims::install_plain(own, site)?,
+            (None, _) => {}
+        }
+        let (configure, compile) = self.commands(request, site)?;
+        configure.into_iter().try_for_each(|cmd| cmd.hidden_env([(CONFIGURING, "1")]).logged(log))?;
+        compile.iter().try_for_each(|cmd| cmd.logged(log))?;
+
+        if self.build.install.is_some() {
+            let prefix = installed_root(&site.path("prefix"), &self.build.bin)?;
+            let programs = self.programs(&prefix)?;
+            files::rename(&prefix, tree)?;
+            return Ok(Made { programs, reads: None });
+        }
+        let folder = site.path(S::FOLDER);
+        let built = self.programs(&folder)?;
+        for program in &built {
+            files::copy(&files::real_path(&folder.join(program))?, &tree.join(shipped_place(program)))?;
+        }
+        Ok(Made { programs: built.iter().map(|program| shipped_place(program)).collect(), reads: None })
+    }
+
+    fn suite_folder(&self, site: &Site<'_>) -> PathBuf {
+        site.path(S::FOLDER)
+    }
+}
+
+/// `DESTDIR={prefix}` puts the tree under `usr/local` or the like, which is not shipped.
+fn installed_root(prefix: &Path, named: &[String]) -> Result<PathBuf> {
+    let mut root = prefix.to_path_buf();
+    loop {
+        let is_here = named.first().map_or(root.join("bin").exists(), |program| root.join(program).exists());
+        match &files::list(&root)?[..] {
+            [] => return Err(failed!("`build.install` left nothing in {{prefix}}; it has to install there")),
+            [only] if !is_here && only.is_dir() && !only.ends_with("bin") => root.clone_from(only),
+            _ => return Ok(root),
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! The names under which a build may call its compiler, each taken by a shim.
+
+use std::collections::BTreeSet;
+
+use regex::Regex;
+
+use crate::builder::Site;
+use crate::error::Result;
+use crate::process::Log;
+use crate::shim::orders::{Orders, Role};
+use crate::store::files;
+use crate::toolchain::{CCompiler, Family, Request, llvm};
+
+fn compiler<'a>(request: &Request<'a>) -> &'a CCompiler {
+    request.toolchain.c.as_ref().expect("a C project's toolchains have a C compiler")
+}
+
+/// What `CC` and `CXX` are set to. Build systems guess a compiler's kind from its name.
+pub(super) fn names(request: &Request<'_>) -> [&'static str; 2] {
+    if compiler(request).family == Family::Clang { ["clang", "clang++"] } else { ["gcc", "g++"] }
+}
+
+pub(super) fn orders(request: &Request<'_>, site: &Site<'_>) -> Orders {
+    let mut orders = site.direct(compiler(request).orders(request, &site.root()), request);
+    orders.compile.extend(request.optimize.flags.iter().cloned());
+    orders
+}
+
+pub(super) fn install(request: &Request<'_>, site: &Site<'_>, log: &Log) -> Result<()> {
+    let compiler = compiler(request);
+    let mut orders = orders(request, site);
+    orders.program.extend(request.exit_hook(compiler.cmd(), &site.root(), log)?);
+    stand_in(compiler, &orders, site)?;
+    for tool in ["ar", "ranlib", "nm"] {
+        let Some(real) = compiler.binutil(tool) else { continue };
+        let forward = Orders { real: vec![files::text_of(real)], ..Orders::default() };
+        for name in [tool.into(), format!("llvm-{tool}"), format!("gcc-{tool}")] {
+            site.store.install_shim(&site.path("shims").join(name), &forward)?;
+        }
+    }
+    // A compiler cache steps aside, and the compiler's shim behind it is still found.
+    let aside = Orders { role: Role::Aside, ..Orders::default() };
+    let caches = ["ccache", "sccache"].into_iter().filter(|cache| which::which(cache).is_ok());
+    caches.into_iter().try_for_each(|cache| site.store.install_shim(&site.path("shims").join(cache), &aside))
+}
+
+/// Makes the compiler that the recipe names the generic build's, whatever the Makefile says.
+pub(super) fn install_plain(compiler: &CCompiler, site: &Site<'_>) -> Result<()> {
+    stand_in(compiler, &Orders::default(), site)
+}
+
+fn stand_in(compiler: &CCompiler, orders: &Orders, site: &Site<'_>) -> Result<()> {
+    let arch = compiler.target.split('-').next().unwrap_or_default();
+    let is_cross = arch != std::env::consts::ARCH;
+    let triple = format!("({}-(\\w+-)?linux-\\w+-){}", regex::escape(arch), if is_cross { "" } else { "?" });
+    let spelling =
+        Regex::new(&format!(r"^{triple}(cc|c\+\+|gcc|g\+\+|clang|clang\+\+)(-[\d.]+)?$")).expect("valid");
+    let mut names: BTreeSet<_> = llvm::on_path()
+        .iter()
+        .map(|path| files::name_of(path))
+        .filter(|name| spelling.is_match(name))
+        .collect();
+    names.extend(["gcc", "g++", "clang", "clang++"].map(String::from));
+    names.into_iter().try_for_each(|name| {
+        let real = if name.contains("++") { &compiler.cxx } else { &compiler.cc };
+        site.store
+            .install_shim(&site.path("shims").join(name), &Orders { real: real.clone(), ..orders.clone() })
+    })
+}

@@ -1,0 +1,60 @@
+//! Paired runs, and the statistics on them.
+
+mod pairs;
+mod race;
+pub mod stats;
+
+pub use pairs::Samples;
+pub use race::{Standing, race};
+
+use crate::builder::Variant;
+use crate::error::Result;
+use crate::recipe::Measure;
+use crate::record::{Comparison, WorkloadResult};
+use crate::store::Store;
+use crate::workload::Workload;
+use pairs::Pairs;
+use stats::Estimate;
+
+const FEWEST_PAIRS: usize = 5;
+/// An interval from fewer pairs is too often tight by luck to stop on.
+const PAIRS_TO_TRUST: usize = 12;
+
+/// Times `variants` on one workload, until every interval against the first is tight or time is up.
+pub fn sample(
+    workload: &Workload,
+    variants: &[&Variant],
+    settings: &Measure,
+    store: &Store,
+) -> Result<Samples> {
+    let budget = settings.time.0;
+    let mut pairs = Pairs::new(workload, variants, store, budget / 20);
+    pairs.warm_up()?;
+    loop {
+        let round = pairs.round(&vec![true; variants.len()])?;
+        let count = pairs.samples.pairs();
+        let is_tight = || {
+            (1..variants.len()).all(|index| pairs.samples.speedup(0, index).margin() <= settings.precision.0)
+        };
+        let is_enough = count >= PAIRS_TO_TRUST && pairs.spent >= budget / 10 && is_tight();
+        if is_enough || (count >= FEWEST_PAIRS && pairs.spent + round > budget) {
+            return Ok(pairs.samples);
+        }
+    }
+}
+
+/// Variant number `candidate` against number `baseline`, over the named workloads' samples.
+pub fn compare(workloads: &[(&str, &Samples)], baseline: usize, candidate: usize, name: &str) -> Comparison {
+    let estimates: Vec<_> =
+        workloads.iter().map(|(_, samples)| (samples.speedup(baseline, candidate), 1.0)).collect();
+    let result = |((name, samples), (estimate, _)): (&(&str, &Samples), &(Estimate, f64))| WorkloadResult {
+        name: name.to_string(),
+        pairs: samples.pairs(),
+        speedup: estimate.interval(),
+        baseline: samples.cost(baseline),
+        candidate: samples.cost(candidate),
+    };
+    let speedup = Estimate::mean(&estimates).interval();
+    let workloads = workloads.iter().zip(&estimates).map(result).collect();
+    Comparison { candidate: name.into(), verdict: speedup.verdict(), speedup, workloads }
+}

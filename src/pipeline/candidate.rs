@@ -1,0 +1,257 @@
+//! Making a variant with a given set of factors, from the final build's machine code.
+
+use std::cell::OnceCell;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::thread::Scope;
+
+use super::factor::Factor;
+use super::{Forge, Session};
+use crate::builder::{Links, Variant};
+use crate::error::{Error, Result, failed, survivable};
+use crate::process::{Cancel, Log};
+use crate::profile::Profile;
+use crate::profile::bolt::{self, Edges};
+use crate::recipe::Switch;
+use crate::store::{Digest, Key, files};
+use crate::toolchain::allocator::{self, Allocator};
+use crate::toolchain::bolt::Bolt;
+use crate::toolchain::elf::Binary;
+use crate::toolchain::{Missing, Toolchain};
+use crate::workload::Conditions;
+
+/// Each of BOLT's processes writes a whole file, so a workload with very many inputs is sampled.
+const MOST_BOLT_RUNS: usize = 200;
+
+/// The allocators that a run may want, built in the background.
+pub struct Allocators(Vec<(Allocator, Arc<OnceLock<Result<allocator::Built, String>>>)>);
+
+impl Allocators {
+    pub fn start<'scope>(
+        scope: &'scope Scope<'scope, '_>,
+        session: &'scope Session<'_>,
+        cancel: &'scope Cancel,
+    ) -> Self {
+        let project = session.builder.project();
+        let only_libraries =
+            !project.programs.is_empty() && project.programs.iter().all(|program| program.starts_with("lib"));
+        let wanted = Factor::all()
+            .filter(|factor| factor.switch(&session.recipe().optimize) != Switch::Off && !only_libraries);
+        let wanted =
+            wanted.filter_map(
+                |factor| if let Factor::Allocator(allocator) = factor { Some(allocator) } else { None },
+            );
+        let slots: Vec<_> = wanted.map(|allocator| (allocator, Arc::new(OnceLock::new()))).collect();
+        let (work, store) = (slots.clone(), session.store());
+        scope.spawn(move || {
+            cancel.adopt_thread();
+            for (allocator, slot) in work {
+                let cc =
+                    project.cc.as_ref().ok_or_else(|| failed!("the project's linker is not gcc or clang"));
+                let _ =
+                    slot.set(cc.and_then(|cc| allocator.build(cc, store)).map_err(|error| error.to_string()));
+            }
+        });
+        Self(slots)
+    }
+
+    /// Waits until it is built.
+    pub fn get(&self, allocator: Allocator) -> Result<allocator::Built> {
+        let slot = self.0.iter().find(|(other, _)| *other == allocator);
+        let built = slot.ok_or_else(|| failed!("{allocator} was not built"))?.1.wait().clone();
+        crate::process::check_interrupt()?;
+        built.map_err(Error::Failed)
+    }
+
+    /// Waits for all of them, so that nothing else runs while variants are timed.
+    pub fn settle(&self) {
+        for (_, slot) in &self.0 {
+            slot.wait();
+        }
+    }
+}
+
+/// A variant, and the factors that it has on top of PGO and LTO.
+#[derive(Clone)]
+pub struct Candidate {
+    pub variant: Variant,
+    pub factors: Vec<Factor>,
+    /// The folder of BOLT's profiles, one for each program.
+    pub bolt: Option<PathBuf>,
+    /// The name and licence notice of each thing that was linked in.
+    pub licences: Vec<(String, PathBuf)>,
+}
+
+pub struct Candidates<'a> {
+    pub forge: &'a Forge<'a>,
+    pub links: &'a Links<'a>,
+    pub toolchain: &'a Toolchain,
+    pub profile: &'a Profile,
+    bolt: OnceCell<Result<Bolt, Missing>>,
+}
+
+impl<'a> Candidates<'a> {
+    pub fn new(
+        forge: &'a Forge<'a>,
+        links: &'a Links<'a>,
+        toolchain: &'a Toolchain,
+        profile: &'a Profile,
+    ) -> Self {
+        Self { forge, links, toolchain, profile, bolt: OnceCell::new() }
+    }
+
+    pub fn bolt(&self) -> Result<&Result<Bolt, Missing>> {
+        if self.bolt.get().is_none() {
+            let _ = self.bolt.set(Bolt::find()?);
+        }
+        Ok(self.bolt.get().expect("just set"))
+    }
+
+    /// The final build as it is.
+    pub fn plain(&self) -> Candidate {
+        Candidate {
+            variant: self.links.built.variant.clone(),
+            factors: Vec::new(),
+            bolt: None,
+            licences: Vec::new(),
+        }
+    }
+
+    /// Program number `index`, linked again with its symbols.
+    pub fn with_symbols(&self, index: usize) -> Result<PathBuf> {
+        let store = self.forge.session.store();
+        let step =
+            store.quiet_step(Key::new("symbols").with(self.links.built.key()).with(&index), |folder| {
+                self.links.link(index, &[], true, &folder.join("program"), &store.log("link with symbols")?)
+            })?;
+        Ok(step.folder.join("program"))
+    }
+
+    /// A Rust crate defines `__rust_alloc` only for a `#[global_allocator]`.
+    pub fn has_global_allocator(&self) -> Result<bool> {
+        Ok(self.links.built.applied()?.iter().any(|function| function.contains("___rust_alloc ")))
+    }
+
+    /// For each program, why `factor` cannot help it.
+    pub fn obstacles(&self, factor: Factor) -> Result<Vec<Option<String>>> {
+        let programs = 0..self.links.built.variant.programs.len();
+        programs.map(|index| Ok(survivable(factor.obstacle(self, index))?.unwrap_or_else(Some))).collect()
+    }
+
+    /// Gives each program those of `factors` that can help it.
+    pub fn make(&self, factors: &[Factor]) -> Result<Candidate> {
+        let (plain, store) = (&self.links.built.variant, self.forge.session.store());
+        let name = factors.iter().map(Factor::to_string).collect::<Vec<_>>().join(" + ");
+        let mut key = Key::new("candidate").with(self.links.built.key()).with(factors);
+        let mut licences = Vec::new();
+        for factor in factors {
+            key = match factor {
+                Factor::Allocator(allocator) => {
+                    let built = self.forge.allocators.get(*allocator)?;
+                    licences.push((format!("{allocator}.txt"), built.licence));
+                    key.with(&built.object)
+                }
+                Factor::Bolt => key.with(&self.bolt()?.as_ref().ok()),
+                _ => key,
+            };
+        }
+        let step = store.step(&format!("link with {name}"), key, |folder, log| {
+            let tree = folder.join("tree");
+            files::copy_tree(&plain.tree, &tree)?;
+            let mut flags = vec![Vec::new(); plain.programs.len()];
+            let mut for_bolt = Vec::new();
+            for factor in factors {
+                let own = factor.link_flags(self, folder)?;
+                for (index, _) in
+                    self.obstacles(*factor)?.iter().enumerate().filter(|(_, obstacle)| obstacle.is_none())
+                {
+                    flags[index].extend(own.iter().cloned());
+                    for_bolt.extend((*factor == Factor::Bolt).then_some(index));
+                }
+            }
+            for (index, flags) in flags.iter().enumerate().filter(|(_, flags)| !flags.is_empty()) {
+                let output = files::real_path(&tree.join(&plain.programs[index]))?;
+                self.links.link(index, flags, for_bolt.contains(&index), &output, log)?;
+            }
+            if !for_bolt.is_empty() {
+                self.reorder(
+                    &Variant { tree: tree.clone(), ..plain.clone() },
+                    &for_bolt,
+                    &folder.join("bolt"),
+                    log,
+                )?;
+            }
+            Digest::of_tree(&tree)
+        })?;
+        let variant = Variant {
+            name,
+            tree: step.folder.join("tree"),
+            programs: plain.programs.clone(),
+            digest: step.facts,
+        };
+        let bolt = Some(step.folder.join("bolt")).filter(|folder| folder.exists());
+        Ok(Candidate { variant, factors: factors.into(), bolt, licences })
+    }
+
+    /// BOLT's round: instruments the programs numbered `which`, trains them, and rewrites them in place.
+    fn reorder(&self, variant: &Variant, which: &[usize], profiles: &Path, log: &Log) -> Result<()> {
+        let bolt = self.bolt()?.clone().map_err(Missing::into_error)?;
+        let scratch = self.forge.session.store().scratch("bolt")?;
+        let programs =
+            variant.paths().iter().map(|program| files::real_path(program)).collect::<Result<Vec<_>>>()?;
+        let original = |index: usize| scratch.join(format!("{index}.original"));
+        let counts = |index: usize| scratch.join(index.to_string());
+        for &index in which {
+            files::rename(&programs[index], &original(index))?;
+            files::create_folder(&counts(index))?;
+            bolt.instrument(&original(index), &programs[index], &counts(index).join("counts"), log)?;
+        }
+        let mut parts = self.train_for_bolt(
+            &variant.renamed("BOLT-instrumented"),
+            &which.iter().map(|index| counts(*index)).collect::<Vec<_>>(),
+        )?;
+        let mut reordered = 0;
+        for (&index, parts) in which.iter().zip(parts.drain(..)) {
+            let shipped = &self.links.built.variant.paths()[index];
+            let profile = profiles.join(format!("{}.fdata", files::name_of(shipped)));
+            files::remove(&programs[index])?;
+            if bolt::merge(&parts, &profile)? {
+                bolt.optimize(
+                    &original(index),
+                    &programs[index],
+                    &profile,
+                    &Binary::read(shipped).unwrap_or_default(),
+                    log,
+                )?;
+                reordered += 1;
+            } else {
+                files::copy(shipped, &programs[index])?;
+            }
+        }
+        files::remove(&scratch)?;
+        if reordered == 0 {
+            Err(failed!("training left no counts for BOLT, which writes them only in a normal exit"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// For each of the `folders` that a program writes to, each workload's counts and weight.
+    fn train_for_bolt(&self, variant: &Variant, folders: &[PathBuf]) -> Result<Vec<Vec<(Edges, f64)>>> {
+        let store = self.forge.session.store();
+        let mut parts: Vec<_> = folders.iter().map(|_| Vec::new()).collect();
+        for workload in &self.forge.workloads.train {
+            let stride = workload.cases.len().div_ceil(MOST_BOLT_RUNS);
+            workload.for_each_case(|index| match index % stride {
+                0 => workload.run(index, variant, store, Conditions::default())?.expected().map(drop),
+                _ => Ok(()),
+            })?;
+            for (folder, parts) in folders.iter().zip(&mut parts) {
+                let mut edges = Edges::default();
+                files::list(folder)?.iter().try_for_each(|file| edges.absorb(file))?;
+                parts.push((edges, workload.spec.weight));
+            }
+        }
+        Ok(parts)
+    }
+}

@@ -1,0 +1,132 @@
+//! Instrument, train and merge; and afterwards, the proof that the profile was applied.
+
+use super::{Forge, gates};
+use crate::builder::Built;
+use crate::error::Result;
+use crate::profile::{self, Counts, Part, Profile};
+use crate::record::{Gate, HotFunction, ProfileFacts, Record};
+use crate::report::percent;
+use crate::store::Key;
+use crate::toolchain::{Phase, Toolchain};
+use crate::workload::{Workload, for_each_workload};
+
+pub struct Round {
+    pub profile: Profile,
+    instrumented: Built,
+    /// The held-out workloads' counts. They are compared with the profile, and never merged into it.
+    held_out: Vec<Part>,
+}
+
+pub fn train(forge: &Forge<'_>, toolchain: &Toolchain, record: &mut Record) -> Result<Round> {
+    let (store, workloads) = (forge.session.store(), &forge.workloads);
+    record.tools.extend(toolchain.versions.clone());
+    record.notes.extend(toolchain.notes.iter().cloned());
+    let instrumented = forge.build("instrumented", toolchain, Phase::Instrument)?;
+    let mut parts = count(forge, "train", &workloads.all(), &instrumented, toolchain, record)?;
+    gates::pass(record, ran_the_program(&workloads.all(), &parts))?;
+    let held_out = parts.split_off(workloads.train.len());
+    let mut profile = profile::merge(&parts, None, &toolchain.profiler, store)?;
+
+    if forge.session.recipe().optimize.context_sensitive {
+        let refined = forge.build("context-sensitive", toolchain, Phase::Refine(profile.data.clone()))?;
+        let parts = count(forge, "train after inlining", &workloads.training(), &refined, toolchain, record)?;
+        profile = profile::merge(&parts, Some(&profile), &toolchain.profiler, store)?;
+    }
+    Ok(Round { profile, instrumented, held_out })
+}
+
+fn count(
+    forge: &Forge<'_>,
+    stage: &str,
+    workloads: &[&Workload],
+    built: &Built,
+    toolchain: &Toolchain,
+    record: &mut Record,
+) -> Result<Vec<Part>> {
+    let store = forge.session.store();
+    let steps = store.events.stage(stage, || {
+        for_each_workload(workloads, |workload| {
+            profile::train(workload, &built.variant, &toolchain.profiler, store)
+        })
+    })?;
+    for (workload, step) in workloads.iter().zip(&steps).filter(|(_, step)| step.facts.lost > 0) {
+        record.notes.push(format!(
+            "Workload `{}` lost {} damaged raw profile(s).",
+            workload.name(),
+            step.facts.lost
+        ));
+    }
+    // A workload that counted nothing may do better once the user has mended what it calls.
+    steps.iter().filter(|step| step.facts.total == 0).try_for_each(|step| step.forget())?;
+    Ok(workloads.iter().zip(&steps).map(|(workload, step)| Part::new(workload, step)).collect())
+}
+
+fn ran_the_program(workloads: &[&Workload], parts: &[Part]) -> Gate {
+    let silent = workloads.iter().zip(parts).filter(|(_, part)| part.total == 0);
+    let faults = silent.map(|(workload, _)| {
+        let advice = match workload.spec.is_cargo_test() {
+            true => "Only tests that start the built binary can train; library code in a test has other symbol names.",
+            false => "It must run `{bin}`, keep its environment, and not end it with SIGKILL.",
+        };
+        format!("workload `{}` left no counts from the instrumented program. {advice}", workload.name())
+    });
+    Gate::new("training", &faults.collect::<Vec<_>>(), "every workload ran the instrumented program")
+}
+
+/// Measures the share of the counts that `optimized` applied, and what training missed.
+pub fn prove(
+    forge: &Forge<'_>,
+    round: &Round,
+    optimized: &Built,
+    toolchain: &Toolchain,
+    record: &mut Record,
+) -> Result<()> {
+    let parts: Vec<_> = round.held_out.iter().map(|part| &part.data).collect();
+    let key = Key::new("proof").with(optimized.key()).with(&parts);
+    let step = forge.session.store().step("measure what the profile did", key, |_, _| {
+        let read = |data| Counts::read(&toolchain.profiler, data, Some(&round.instrumented.notes()));
+        let trained = read(&round.profile.data)?;
+        let (missed, unapplied) = trained.unapplied(&optimized.applied()?);
+        let mut facts = ProfileFacts { applied: 1.0 - missed, unapplied, ..ProfileFacts::default() };
+        for data in &parts {
+            let (share, functions) = read(data)?.untrained(&trained);
+            *facts.untrained.get_or_insert(0.0) += share / parts.len() as f64;
+            functions.into_iter().for_each(|hot| add(&mut facts.untrained_functions, hot, parts.len()));
+        }
+        facts.untrained_functions.sort_by(|a, b| b.share.total_cmp(&a.share));
+        facts.untrained_functions.truncate(5);
+        Ok(facts)
+    })?;
+    let facts = ProfileFacts { workloads: round.profile.workloads.clone(), ..step.facts };
+    if optimized.was_unoptimized() {
+        record.notes.push(
+            "The project compiles some files with no -O flag. They got -O2 here, which is part of the gain."
+                .into(),
+        );
+    }
+    let gate = applied(&facts, forge.session.recipe().gate.min_applied.0);
+    record.profile = Some(facts);
+    gates::pass(record, gate)
+}
+
+/// Each of `workloads` held-out workloads has an equal say.
+fn add(functions: &mut Vec<HotFunction>, hot: HotFunction, workloads: usize) {
+    let share = hot.share / workloads as f64;
+    match functions.iter_mut().find(|known| known.name == hot.name) {
+        Some(known) => known.share += share,
+        None => functions.push(HotFunction { share, ..hot }),
+    }
+}
+
+fn applied(facts: &ProfileFacts, least: f64) -> Gate {
+    let found = format!("the final build applied {} of the training counts", percent(facts.applied));
+    let fault = (facts.applied < least).then(|| {
+        let names: Vec<_> = facts.unapplied.iter().map(|hot| hot.name.as_str()).collect();
+        format!(
+            "{found}, and must apply {}\nThe hottest functions that it missed: {}",
+            percent(least),
+            names.join(", ")
+        )
+    });
+    Gate::new("profile", fault.as_slice(), found)
+}

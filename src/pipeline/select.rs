@@ -1,0 +1,242 @@
+//! Choosing factors by racing them on training work. Held-out work has no say here.
+
+use super::candidate::{Candidate, Candidates};
+use super::factor::{Factor, HEATS, Heat};
+use super::gates;
+use crate::error::{Result, failed, survivable};
+use crate::measure::{Standing, race};
+use crate::process::machine;
+use crate::recipe::{Lto, Switch};
+use crate::record::{FactorFacts, Record};
+use crate::report::bytes;
+use crate::store::Key;
+use crate::workload::{Workload, for_each_workload};
+
+/// A candidate that behaves as the generic build does.
+struct Entrant {
+    candidate: Candidate,
+    size: u64,
+    /// Its highest peak memory in training.
+    memory: u64,
+}
+
+pub fn factors(candidates: &Candidates<'_>, record: &mut Record) -> Result<Candidate> {
+    record.factors = built_in(candidates);
+    candidates.forge.allocators.settle();
+    // A fault in the final build itself is for the gates to report.
+    let Ok(mut best) = admit(candidates, candidates.plain(), false)? else { return Ok(candidates.plain()) };
+    for heat in &HEATS {
+        best = run_heat(candidates, heat, best, record)?;
+    }
+    record.pin = Some(pin(candidates, &best.candidate.factors));
+    Ok(best.candidate)
+}
+
+/// The factors that went into the final build itself.
+fn built_in(candidates: &Candidates<'_>) -> Vec<FactorFacts> {
+    let (optimize, toolchain) = (&candidates.forge.session.recipe().optimize, candidates.toolchain);
+    let always = [
+        ("PGO".to_string(), true),
+        (format!("{} LTO", optimize.lto), optimize.lto != Lto::Off),
+        (toolchain.label.clone(), toolchain.pin.is_some()),
+    ];
+    let asked = [
+        ("context-sensitive PGO".to_string(), optimize.context_sensitive),
+        ("panic=abort".into(), optimize.panic_abort),
+        ("non-PIE".into(), !optimize.pie),
+        ("static libc".into(), optimize.static_libc),
+        ("packed relocations".into(), optimize.packed_relocations),
+        (format!("CPU {}", optimize.cpu.as_deref().unwrap_or_default()), optimize.cpu.is_some()),
+        (format!("flags {}", optimize.flags.join(" ")), !optimize.flags.is_empty()),
+    ];
+    let always = always.into_iter().map(|factor| (factor, "part of the final build"));
+    let all = always.chain(asked.into_iter().map(|factor| (factor, "the recipe asks for it")));
+    all.filter(|((_, used), _)| *used)
+        .map(|((name, _), reason)| FactorFacts::unmeasured(name, true, reason))
+        .collect()
+}
+
+fn run_heat(candidates: &Candidates<'_>, heat: &Heat, best: Entrant, record: &mut Record) -> Result<Entrant> {
+    let recipe = candidates.forge.session.recipe();
+    let is_asked = |factor: Factor| factor.switch(&recipe.optimize) == Switch::On;
+    let mut entrants = Vec::new();
+    for &factor in heat.factors.iter().filter(|factor| factor.switch(&recipe.optimize) != Switch::Off) {
+        match enter(candidates, &best, &[factor], is_asked(factor))? {
+            Ok(entrant) if entrant.candidate.variant.digest != best.candidate.variant.digest => {
+                entrants.push((factor, entrant))
+            }
+            Ok(_) => record.factors.push(FactorFacts::unmeasured(factor, false, "it changes nothing")),
+            Err(reason) if is_asked(factor) => {
+                return Err(failed!("the recipe asks for {factor}, but {reason}"));
+            }
+            Err(reason) => record.factors.push(FactorFacts::unmeasured(factor, false, reason)),
+        }
+    }
+    let standings = standings(candidates, heat, &best, &entrants)?;
+    let mut winners: Vec<usize> = Vec::new();
+    let first_fact = record.factors.len();
+    for (index, (factor, entrant)) in entrants.iter().enumerate() {
+        let standing = standings.as_ref().ok().map(|standings| &standings[index]);
+        let verdict = match &standings {
+            _ if is_asked(*factor) => Ok("the recipe asks for it"),
+            Ok(standings) => judge(&standings[index], recipe.gate.max_slowdown.0),
+            Err(reason) => Err(reason.clone()),
+        };
+        winners.extend(verdict.is_ok().then_some(index));
+        record.factors.push(FactorFacts {
+            speedup: standing.map(|standing| standing.speedup),
+            size: Some(entrant.size as i64 - best.size as i64),
+            memory: Some(entrant.memory as i64 - best.memory as i64),
+            ..FactorFacts::unmeasured(
+                factor,
+                verdict.is_ok(),
+                verdict.map_or_else(|reason| reason, String::from),
+            )
+        });
+    }
+
+    let facts = &mut record.factors[first_fact..];
+    let gain = |index: &usize| {
+        (is_asked(entrants[*index].0), facts[*index].speedup.map_or(1.0, |speedup| speedup.estimate))
+    };
+    winners.sort_by(|a, b| gain(b).partial_cmp(&gain(a)).expect("speedups are numbers"));
+    let Some((&leader, others)) = winners.split_first() else { return Ok(best) };
+    let factors: Vec<_> = entrants
+        .iter()
+        .enumerate()
+        .filter(|(index, _)| winners.contains(index))
+        .map(|(_, entrant)| entrant.0)
+        .collect();
+    let together = match others {
+        [] => Err(String::new()),
+        _ if heat.rivals => Err(format!("{} did better", entrants[leader].0)),
+        _ => enter(candidates, &best, &factors, factors.iter().any(|factor| is_asked(*factor)))?,
+    };
+    together.or_else(|reason| {
+        for &index in others {
+            if is_asked(entrants[index].0) {
+                return Err(failed!("the recipe asks for {}, but {reason}", entrants[index].0));
+            }
+            (facts[index].kept, facts[index].reason) = (false, reason.clone());
+        }
+        Ok(entrants.swap_remove(leader).1)
+    })
+}
+
+fn judge(standing: &Standing, max_slowdown: f64) -> Result<&'static str, String> {
+    match standing.workloads.iter().find(|(_, speedup)| speedup.slower_than(max_slowdown)) {
+        _ if !standing.wins() => Err("it did not win with confidence".into()),
+        Some((name, speedup)) => Err(format!("it slows workload `{name}` to {speedup}")),
+        None => Ok("it won its race"),
+    }
+}
+
+/// The best variant so far with `added` on top, or why there can be none.
+fn enter(
+    candidates: &Candidates<'_>,
+    best: &Entrant,
+    added: &[Factor],
+    asked: bool,
+) -> Result<Result<Entrant, String>> {
+    for factor in added {
+        if let Some(obstacles) = candidates.obstacles(*factor)?.into_iter().collect::<Option<Vec<_>>>() {
+            return Ok(Err(obstacles.into_iter().next().unwrap_or_default()));
+        }
+    }
+    match survivable(candidates.make(&[&best.candidate.factors, added].concat()))? {
+        Ok(candidate) if candidate.variant.digest == best.candidate.variant.digest => {
+            Ok(Ok(Entrant { candidate, ..*best }))
+        }
+        Ok(candidate) => admit(candidates, candidate, !asked),
+        Err(failure) => Ok(Err(format!("it did not build: {failure}"))),
+    }
+}
+
+/// Holds a candidate to the gates that training work can answer, and to the memory budget.
+fn admit(
+    candidates: &Candidates<'_>,
+    candidate: Candidate,
+    within_budget: bool,
+) -> Result<Result<Entrant, String>> {
+    let forge = candidates.forge;
+    let (recipe, store, variant) = (forge.session.recipe(), forge.session.store(), &candidate.variant);
+    if let Some(fault) = gates::weakenings(&forge.generic, variant, &recipe.optimize).into_iter().next() {
+        return Ok(Err(fault));
+    }
+    let workloads = raced(candidates)?;
+    let checks = for_each_workload(&workloads, |workload| {
+        Ok((
+            workload.baseline(&forge.generic, store)?.facts.own.memory,
+            workload.check(variant, &forge.generic, store)?.facts,
+        ))
+    })?;
+    for ((generic, checked), workload) in checks.iter().zip(&workloads) {
+        let limit = recipe.optimize.memory_budget.limit(*generic);
+        if let Some(fault) = &checked.fault {
+            return Ok(Err(format!("it changes behaviour: {fault}")));
+        } else if within_budget && checked.memory > limit {
+            let (name, used) = (workload.name(), bytes(checked.memory));
+            return Ok(Err(format!(
+                "it takes {used} in workload `{name}`, past the memory budget of {}",
+                bytes(limit)
+            )));
+        }
+    }
+    let memory = checks.iter().map(|(_, checked)| checked.memory).max().unwrap_or(0);
+    Ok(Ok(Entrant { size: variant.size()?, candidate, memory }))
+}
+
+/// The training workloads that candidates run. One whose single run outlasts the whole race is
+/// left to the final gates, unless there is no other.
+fn raced<'a>(candidates: &Candidates<'a>) -> Result<Vec<&'a Workload>> {
+    let forge = candidates.forge;
+    let mut timed = Vec::new();
+    for workload in forge.workloads.train.iter().filter(|workload| workload.is_timed()) {
+        let seconds = workload.baseline(&forge.generic, forge.session.store())?.facts.seconds;
+        timed.push((workload, seconds / workload.cases.len() as f64));
+    }
+    let shortest = timed.iter().map(|(_, seconds)| *seconds).fold(f64::INFINITY, f64::min);
+    let limit = forge.session.recipe().measure.race_time.0.as_secs_f64().max(shortest);
+    let raced: Vec<_> =
+        timed.into_iter().filter(|(_, seconds)| *seconds <= limit).map(|(workload, _)| workload).collect();
+    Ok(if raced.is_empty() { forge.workloads.training() } else { raced })
+}
+
+fn standings(
+    candidates: &Candidates<'_>,
+    heat: &Heat,
+    best: &Entrant,
+    entrants: &[(Factor, Entrant)],
+) -> Result<Result<Vec<Standing>, String>> {
+    if entrants.is_empty() {
+        return Ok(Ok(Vec::new()));
+    }
+    let session = candidates.forge.session;
+    let (workloads, budget) = (raced(candidates)?, session.recipe().measure.race_time.0);
+    let variants: Vec<_> = [best]
+        .into_iter()
+        .chain(entrants.iter().map(|(_, entrant)| entrant))
+        .map(|entrant| &entrant.candidate.variant)
+        .collect();
+    let key = Key::new("race")
+        .with(&variants.iter().map(|variant| &variant.digest).collect::<Vec<_>>())
+        .with(&budget)
+        .with(&machine());
+    let key =
+        key.with(&workloads.iter().map(|workload| (&workload.key, workload.spec.weight)).collect::<Vec<_>>());
+    let step = session.store().step(&format!("race {}", heat.name), key, |_, _| {
+        race(&workloads, &variants, heat.rivals, budget, session.store())
+    });
+    Ok(survivable(step)?.map(|step| step.facts).map_err(|failure| format!("its race failed: {failure}")))
+}
+
+fn pin(candidates: &Candidates<'_>, kept: &[Factor]) -> String {
+    let allocator = kept.iter().find(|factor| matches!(factor, Factor::Allocator(_)));
+    let mut lines = vec![("allocator", allocator.map_or("system".into(), Factor::to_string))];
+    let switches = Factor::all().filter(|factor| !matches!(factor, Factor::Allocator(_)));
+    lines.extend(
+        switches.map(|factor| (factor.key(), if kept.contains(&factor) { "on" } else { "off" }.into())),
+    );
+    lines.extend(candidates.toolchain.pin.clone().map(|compiler| ("compiler", compiler)));
+    lines.iter().fold("[optimize]".into(), |text, (key, value)| format!("{text}\n{key} = \"{value}\""))
+}

@@ -1,0 +1,261 @@
+//! The only code that starts programs: process groups, signals, limits, logs and resource use.
+
+mod host;
+mod log;
+mod running;
+mod supervisor;
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub use host::{cores, is_root, machine, own_output_files};
+pub use log::{Log, redact, tail};
+pub use running::{Ending, Outcome, Signal};
+pub use supervisor::{Cancel, check_interrupt, stop_on_signals};
+
+use crate::error::{At, Error, Result};
+
+/// Bounds on one program and everything that it starts.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Limits {
+    pub time: Option<Duration>,
+    /// Resident bytes. An address-space limit would stop allocators that reserve generously.
+    pub memory: Option<u64>,
+    /// Bytes on standard output and standard error together.
+    pub output: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
+enum Variable {
+    Shown(OsString),
+    /// May hold a secret, or is too long to be worth showing.
+    Hidden(OsString),
+    Removed,
+}
+
+/// A command, ready to be shown or run.
+#[derive(Clone, Debug)]
+pub struct Cmd {
+    program: OsString,
+    args: Vec<OsString>,
+    folder: Option<PathBuf>,
+    env: BTreeMap<OsString, Variable>,
+    stdin: Option<PathBuf>,
+    limits: Limits,
+    /// The shim that measures memory, and the file that it reports to.
+    launcher: Option<(PathBuf, PathBuf)>,
+}
+
+impl Cmd {
+    pub fn new(program: impl Into<OsString>) -> Self {
+        Self {
+            program: program.into(),
+            args: Vec::new(),
+            folder: None,
+            env: BTreeMap::new(),
+            stdin: None,
+            limits: Limits::default(),
+            launcher: None,
+        }
+    }
+
+    /// The first word is the program.
+    pub fn from_words(words: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        let mut words = words.into_iter().map(Into::into);
+        Self::new(words.next().unwrap_or_default()).args(words)
+    }
+
+    pub fn arg(self, arg: impl Into<OsString>) -> Self {
+        self.args([arg])
+    }
+
+    pub fn args(mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        self.args.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    /// Adds `flag` and `path` as one argument.
+    pub fn path_arg(self, flag: &str, path: impl AsRef<Path>) -> Self {
+        self.arg(format!("{flag}{}", path.as_ref().display()))
+    }
+
+    pub fn folder(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.folder = Some(folder.into());
+        self
+    }
+
+    pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        self.env.insert(name.into(), Variable::Shown(value.into()));
+        self
+    }
+
+    /// Sets variables whose values reach no log or message.
+    pub fn hidden_env<K: Into<OsString>, V: Into<OsString>>(
+        mut self,
+        variables: impl IntoIterator<Item = (K, V)>,
+    ) -> Self {
+        let hide = |(name, value): (K, V)| (name.into(), Variable::Hidden(value.into()));
+        self.env.extend(variables.into_iter().map(hide));
+        self
+    }
+
+    pub fn without_env(mut self, name: impl Into<OsString>) -> Self {
+        self.env.insert(name.into(), Variable::Removed);
+        self
+    }
+
+    /// Puts `folder` first on the command's PATH.
+    pub fn first_on_path(self, folder: &Path) -> Self {
+        let mut path = OsString::from(folder);
+        path.push(":");
+        path.push(self.search_path());
+        self.hidden_env([("PATH", path)])
+    }
+
+    pub fn stdin(mut self, file: Option<PathBuf>) -> Self {
+        self.stdin = file;
+        self
+    }
+
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.limits = limits;
+        self
+    }
+
+    pub fn deadline(self, time: Duration) -> Self {
+        self.limits(Limits { time: Some(time), ..Limits::default() })
+    }
+
+    /// Starts the command through the shim at `launcher`, for an exact peak memory.
+    pub fn launched_by(mut self, launcher: &Path, report: PathBuf) -> Self {
+        self.launcher = Some((launcher.into(), report));
+        self
+    }
+
+    /// Runs to the end with both streams appended to `log`. Any status but 0 is an error.
+    pub fn logged(&self, log: &Log) -> Result<()> {
+        let file = log.announce(self)?;
+        self.complete(&file, &file, log.path(), Some(log))
+    }
+
+    /// Runs to the end and returns standard output. Any status but 0 is an error.
+    pub fn read(&self) -> Result<String> {
+        let mut text = Vec::new();
+        self.output(None)?.read_to_end(&mut text).at("read the output of", &self.program)?;
+        Ok(String::from_utf8_lossy(&text).into_owned())
+    }
+
+    /// As [`Cmd::read`], for output that may be too large to hold. Standard error goes to `log`.
+    pub fn output(&self, log: Option<&Log>) -> Result<File> {
+        let temporary = || tempfile::NamedTempFile::new().at("create a file in", std::env::temp_dir());
+        let mut stdout = temporary()?.into_file();
+        if let Some(log) = log {
+            self.complete(&stdout, &log.announce(self)?, log.path(), Some(log))?;
+        } else {
+            let stderr = temporary()?;
+            self.complete(&stdout, stderr.as_file(), stderr.path(), None)?;
+        }
+        stdout.rewind().at("read the output of", &self.program)?;
+        Ok(stdout)
+    }
+
+    fn complete(&self, stdout: &File, stderr: &File, errors: &Path, log: Option<&Log>) -> Result<()> {
+        let handle = |file: &File| file.try_clone().at("open", errors);
+        match self.start(handle(stdout)?, handle(stderr)?)?.wait()?.ending {
+            Ending::Status(0) => Ok(()),
+            ending => Err(self.failure(ending, &tail(errors), log.map(Log::path))),
+        }
+    }
+
+    /// The error for this command having ended as it did.
+    pub fn failure(&self, ending: Ending, last_lines: &str, log: Option<&Path>) -> Error {
+        let mut text = format!("the command {ending}\n  command: {self}");
+        if let Some(folder) = &self.folder {
+            text += &format!("\n  folder: {}", folder.display());
+        }
+        if let Some(log) = log {
+            text += &format!("\n  log: {}", log.display());
+        }
+        for line in last_lines.lines() {
+            text += &format!("\n  | {}", redact(line));
+        }
+        Error::Failed(text)
+    }
+
+    fn search_path(&self) -> OsString {
+        match self.env.get(OsStr::new("PATH")) {
+            Some(Variable::Shown(path) | Variable::Hidden(path)) => path.clone(),
+            _ => std::env::var_os("PATH").unwrap_or_default(),
+        }
+    }
+}
+
+/// The command as it could be typed into a shell.
+impl fmt::Display for Cmd {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let quote = |word: &OsString| shell_words::quote(&redact(&word.to_string_lossy())).into_owned();
+        for (name, variable) in &self.env {
+            if let Variable::Shown(value) = variable {
+                write!(out, "{}={} ", name.display(), quote(value))?;
+            }
+        }
+        let words: Vec<_> = [&self.program].into_iter().chain(&self.args).map(quote).collect();
+        out.write_str(&words.join(" "))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sh(script: &str) -> Cmd {
+        Cmd::new("sh").args(["-c", script])
+    }
+
+    #[test]
+    fn a_failure_gives_the_command_status_and_last_lines() {
+        let error = sh("echo broken >&2; exit 7").read().unwrap_err().to_string();
+        assert!(error.contains("status 7") && error.contains("| broken"), "{error}");
+        assert!(error.contains("command: sh -c"), "{error}");
+    }
+
+    #[test]
+    fn a_time_limit_ends_children_that_left_the_process_group() {
+        let folder = tempfile::tempdir().unwrap();
+        let cmd = sh("setsid sleep 600 & echo $! > pid; wait").folder(folder.path());
+        let error = cmd.deadline(Duration::from_millis(300)).read().unwrap_err();
+        assert!(error.to_string().contains("time limit"), "{error}");
+        let pid = std::fs::read_to_string(folder.path().join("pid")).unwrap();
+        let alive = || {
+            let stat = std::fs::read_to_string(format!("/proc/{}/stat", pid.trim()));
+            stat.is_ok_and(|stat| !stat.contains(") Z"))
+        };
+        let gone = (0..100).any(|_| {
+            std::thread::sleep(Duration::from_millis(20));
+            !alive()
+        });
+        assert!(gone);
+    }
+
+    #[test]
+    fn endless_output_and_memory_are_stopped() {
+        let limits = Limits { output: Some(1 << 20), ..Limits::default() };
+        let error = Cmd::new("yes").limits(limits).read().unwrap_err();
+        assert!(error.to_string().contains("printed more than"), "{error}");
+        let limits = Limits { memory: Some(32 << 20), ..Limits::default() };
+        let error = sh("head -c 2G /dev/zero | tail").limits(limits).read().unwrap_err();
+        assert!(error.to_string().contains("memory limit"), "{error}");
+    }
+
+    #[test]
+    fn secrets_are_not_shown() {
+        let cmd = Cmd::new("git").arg("https://me:hunter2@example.org/a?token=hunter2");
+        let shown = cmd.hidden_env([("TOKEN", "hunter2")]).to_string();
+        assert!(!shown.contains("hunter2") && shown.contains("example.org/a"), "{shown}");
+    }
+}

@@ -1,0 +1,223 @@
+//! Starting one program in a process group of its own, and reaping it.
+
+use std::fmt;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use bytesize::ByteSize;
+use nix::libc;
+pub use nix::sys::signal::Signal;
+use nix::sys::signal::killpg;
+use nix::unistd::Pid;
+
+use super::supervisor::{self, Watch};
+use super::{Cmd, Variable};
+use crate::error::{At, Result, failed};
+
+/// How a program ended.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ending {
+    Status(i32),
+    Signal(i32),
+    OutOfTime(Duration),
+    OutOfMemory(u64),
+    TooMuchOutput(u64),
+}
+
+impl Default for Ending {
+    fn default() -> Self {
+        Self::Status(0)
+    }
+}
+
+impl Ending {
+    pub fn is_success(self) -> bool {
+        self == Self::Status(0)
+    }
+
+    /// The status as a shell gives it, unless pgoforge ended the program.
+    pub fn code(self) -> Option<i32> {
+        match self {
+            Self::Status(code) => Some(code),
+            Self::Signal(signal) => Some(128 + signal),
+            _ => None,
+        }
+    }
+}
+
+impl From<ExitStatus> for Ending {
+    fn from(status: ExitStatus) -> Self {
+        status.code().map_or_else(|| Self::Signal(status.signal().unwrap_or(0)), Self::Status)
+    }
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Status(code) => write!(out, "exited with status {code}"),
+            Self::Signal(number) => {
+                let name = Signal::try_from(number).map_or("a signal", Signal::as_str);
+                write!(out, "was ended by {name} (status {})", 128 + number)
+            }
+            Self::OutOfTime(limit) => {
+                write!(out, "passed its time limit of {}", humantime::format_duration(limit))
+            }
+            Self::OutOfMemory(limit) => write!(out, "passed its memory limit of {}", ByteSize(limit)),
+            Self::TooMuchOutput(limit) => write!(out, "printed more than {}", ByteSize(limit)),
+        }
+    }
+}
+
+/// What one run of a program did and used.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Outcome {
+    pub ending: Ending,
+    pub wall: Duration,
+    pub cpu: Duration,
+    /// Peak resident bytes. Without a launcher, never less than pgoforge's own.
+    pub memory: u64,
+}
+
+/// A started program. Dropping it ends the program's whole group.
+pub struct Running {
+    handle: duct::Handle,
+    group: Pid,
+    began: Instant,
+    watch: Arc<Watch>,
+    report: Option<PathBuf>,
+}
+
+impl Cmd {
+    /// Starts the command with its output going to these files.
+    pub fn start(&self, stdout: File, stderr: File) -> Result<Running> {
+        supervisor::check_interrupt()?;
+        let program = self.locate()?;
+        let mut expression = match &self.launcher {
+            Some((launcher, report)) => {
+                let front = [report.as_os_str(), program.as_os_str()];
+                duct::cmd(launcher, front.into_iter().chain(self.args.iter().map(AsRef::as_ref)))
+            }
+            None => duct::cmd(&program, &self.args),
+        };
+        for (name, variable) in &self.env {
+            expression = match variable {
+                Variable::Shown(value) | Variable::Hidden(value) => expression.env(name, value),
+                Variable::Removed => expression.env_remove(name),
+            };
+        }
+        if let Some(folder) = &self.folder {
+            expression = expression.dir(folder);
+        }
+        let stdin = self.stdin.as_deref().unwrap_or(Path::new("/dev/null"));
+        let streams = [&stdout, &stderr].map(File::try_clone).into_iter().flatten().collect();
+        let began = Arc::new(Mutex::new(Instant::now()));
+        let clock = Arc::clone(&began);
+        let expression = expression
+            .stdin_file(File::open(stdin).at("read", stdin)?)
+            .stdout_file(stdout)
+            .stderr_file(stderr)
+            .unchecked()
+            .before_spawn(move |command| {
+                command.process_group(0);
+                *clock.lock().expect("no holder panics") = Instant::now();
+                Ok(())
+            });
+        let handle = start_when_free(&expression)
+            .map_err(|cause| failed!("could not start {}: {cause}", program.display()))?;
+        let group = Pid::from_raw(handle.pids()[0] as i32);
+        let began = *began.lock().expect("no holder panics");
+        let watch = supervisor::watch(group, self.limits, streams);
+        let report = self.launcher.as_ref().map(|(_, report)| report.clone());
+        Ok(Running { handle, group, began, watch, report })
+    }
+
+    fn locate(&self) -> Result<PathBuf> {
+        let folder = std::path::absolute(self.folder.as_deref().unwrap_or(".".as_ref()));
+        which::which_in(&self.program, Some(self.search_path()), folder.unwrap_or_default()).map_err(|_| {
+            let place = if self.program.as_encoded_bytes().contains(&b'/') { "" } else { " on PATH" };
+            failed!("there is no program `{}`{place}\n  command: {self}", self.program.display())
+        })
+    }
+}
+
+/// A program that was just written is busy until every thread that forked meanwhile has exec'd.
+fn start_when_free(expression: &duct::Expression) -> io::Result<duct::Handle> {
+    for _ in 0..50 {
+        match expression.start() {
+            Err(busy) if busy.kind() == io::ErrorKind::ExecutableFileBusy => {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            started => return started,
+        }
+    }
+    expression.start()
+}
+
+impl Running {
+    /// Sends `signal` to the whole group, and kills what is left of it after `grace`.
+    pub fn stop(&self, signal: Signal, grace: Duration) {
+        let _ = killpg(self.group, signal);
+        self.watch.kill_after(grace);
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.peek(libc::WNOHANG).is_some()
+    }
+
+    pub fn wait(self) -> Result<Outcome> {
+        let (status, usage) = self.peek(0).ok_or_else(|| failed!("lost track of a child process"))?;
+        let wall = self.began.elapsed();
+        supervisor::check_interrupt()?;
+        let seconds = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
+        let (status, kibibytes) = self.launcher_report().unwrap_or((status, usage.ru_maxrss as u64));
+        Ok(Outcome {
+            ending: self.watch.breach().unwrap_or(status.into()),
+            wall,
+            cpu: seconds(usage.ru_utime) + seconds(usage.ru_stime),
+            memory: kibibytes * 1024,
+        })
+    }
+
+    fn launcher_report(&self) -> Option<(ExitStatus, u64)> {
+        let report = fs::read_to_string(self.report.as_ref()?).ok()?;
+        let (status, kibibytes) = report.split_once(' ')?;
+        Some((ExitStatus::from_raw(status.parse().ok()?), kibibytes.parse().ok()?))
+    }
+
+    /// Waits without reaping, so that the group's id cannot be reused before the group is ended.
+    /// Linux's own `waitid`, unlike libc's, also gives the resource use.
+    fn peek(&self, flags: i32) -> Option<(ExitStatus, libc::rusage)> {
+        let flags = libc::WEXITED | libc::WNOWAIT | flags;
+        loop {
+            // SAFETY: both structures are plain data, for which zero is valid, and outlive the call.
+            // The fields read are those that the kernel fills for a child.
+            let (result, pid, code, value, usage) = unsafe {
+                let mut info: libc::siginfo_t = std::mem::zeroed();
+                let mut usage: libc::rusage = std::mem::zeroed();
+                let id = self.group.as_raw();
+                let result = libc::syscall(libc::SYS_waitid, libc::P_PID, id, &mut info, flags, &mut usage);
+                (result, info.si_pid(), info.si_code, info.si_status(), usage)
+            };
+            if result == 0 {
+                let raw = if code == libc::CLD_EXITED { value << 8 } else { value };
+                return (pid != 0).then(|| (ExitStatus::from_raw(raw), usage));
+            }
+            if io::Error::last_os_error().kind() != io::ErrorKind::Interrupted {
+                return None;
+            }
+        }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = killpg(self.group, Signal::SIGKILL);
+        supervisor::release(&self.watch);
+        let _ = self.handle.wait();
+    }
+}

@@ -1,0 +1,139 @@
+//! One thread that holds every running program to its limits, and ends them all on a signal.
+
+use std::cell::RefCell;
+use std::fs::File;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, Once};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::Pid;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use super::{Ending, Limits, host};
+use crate::error::{At, Error, Result};
+
+const TICK: Duration = Duration::from_millis(25);
+
+static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+static WATCHES: Mutex<Vec<Arc<Watch>>> = Mutex::new(Vec::new());
+
+thread_local! {
+    static CANCEL: RefCell<Cancel> = RefCell::default();
+}
+
+/// Makes SIGINT, SIGTERM and SIGHUP end every program that pgoforge started, after which the
+/// running command returns [`Error::Interrupted`].
+///
+/// Those programs run in process groups of their own, so a terminal's Ctrl-C does not reach them.
+/// A program that uses the library should call this once, first.
+pub fn stop_on_signals() -> Result<()> {
+    for signal in [SIGINT, SIGTERM, SIGHUP] {
+        // `nohup` asks for hang-ups to be ignored.
+        if signal != SIGHUP || !host::ignores(signal) {
+            signal_hook::flag::register(signal, Arc::clone(&INTERRUPTED)).at("handle", "signals")?;
+        }
+    }
+    Ok(())
+}
+
+pub fn check_interrupt() -> Result<()> {
+    if CANCEL.with_borrow(Cancel::is_due) { Err(Error::Interrupted) } else { Ok(()) }
+}
+
+/// Interrupts the programs of one thread, whose work is no longer wanted.
+#[derive(Clone, Default)]
+pub struct Cancel(Arc<AtomicBool>);
+
+impl Cancel {
+    /// Puts the programs that this thread starts from now on under this switch.
+    pub fn adopt_thread(&self) {
+        CANCEL.set(self.clone());
+    }
+
+    pub fn cancel(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    fn is_due(&self) -> bool {
+        self.0.load(Ordering::Relaxed) || INTERRUPTED.load(Ordering::Relaxed)
+    }
+}
+
+pub(super) struct Watch {
+    group: Pid,
+    began: Instant,
+    limits: Limits,
+    streams: Vec<File>,
+    cancel: Cancel,
+    kill_at: Mutex<Option<Instant>>,
+    breach: Mutex<Option<Ending>>,
+}
+
+pub(super) fn watch(group: Pid, limits: Limits, streams: Vec<File>) -> Arc<Watch> {
+    static THREAD: Once = Once::new();
+    THREAD.call_once(|| {
+        std::thread::spawn(|| {
+            loop {
+                std::thread::sleep(TICK);
+                // The lock is held throughout, so no group is signalled after its release.
+                held(&WATCHES).iter().for_each(|watch| watch.enforce());
+            }
+        });
+    });
+    let watch = Arc::new(Watch {
+        group,
+        began: Instant::now(),
+        limits,
+        streams,
+        cancel: CANCEL.with_borrow(Cancel::clone),
+        kill_at: Mutex::default(),
+        breach: Mutex::default(),
+    });
+    held(&WATCHES).push(Arc::clone(&watch));
+    watch
+}
+
+pub(super) fn release(watch: &Arc<Watch>) {
+    held(&WATCHES).retain(|other| !Arc::ptr_eq(other, watch));
+}
+
+impl Watch {
+    pub fn kill_after(&self, grace: Duration) {
+        *held(&self.kill_at) = Some(Instant::now() + grace);
+    }
+
+    pub fn breach(&self) -> Option<Ending> {
+        *held(&self.breach)
+    }
+
+    fn enforce(&self) {
+        let breach = self.find_breach();
+        let overdue = held(&self.kill_at).is_some_and(|time| time <= Instant::now());
+        if breach.is_some() || overdue || self.cancel.is_due() {
+            let mut recorded = held(&self.breach);
+            *recorded = recorded.or(breach);
+            // Ninja, `timeout` and daemons move children to other groups. Stopping the group
+            // first keeps it from starting more while they are looked up.
+            let _ = killpg(self.group, Signal::SIGSTOP);
+            for process in host::family(self.group) {
+                let _ = killpg(process.id, Signal::SIGKILL);
+                let _ = kill(process.id, Signal::SIGKILL);
+            }
+            let _ = killpg(self.group, Signal::SIGKILL);
+        }
+    }
+
+    fn find_breach(&self) -> Option<Ending> {
+        let printed = || self.streams.iter().flat_map(File::metadata).map(|file| file.len()).sum::<u64>();
+        let resident = || host::family(self.group).iter().map(|process| process.resident).sum::<u64>();
+        let Limits { time, memory, output } = self.limits;
+        (time.filter(|limit| self.began.elapsed() > *limit).map(Ending::OutOfTime))
+            .or_else(|| output.filter(|limit| printed() > *limit).map(Ending::TooMuchOutput))
+            .or_else(|| memory.filter(|limit| resident() > *limit).map(Ending::OutOfMemory))
+    }
+}
+
+fn held<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("no holder panics")
+}

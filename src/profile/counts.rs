@@ -1,0 +1,81 @@
+//! A profile as a list of functions, and the shares that reports ask of it.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use super::{gcov, llvm};
+use crate::error::Result;
+use crate::record::HotFunction;
+use crate::toolchain::Profiler;
+
+/// A function that ran.
+#[derive(Clone, Debug)]
+pub struct Function {
+    /// Its symbol, or for gcc its file and number where the notes are not at hand.
+    pub symbol: String,
+    /// The same in every profile of one instrumented build.
+    pub id: String,
+    /// How a compiler that applies these counts is heard to name them.
+    pub fingerprint: String,
+    pub total: u64,
+}
+
+/// The functions that ran, the hottest first.
+#[derive(Clone, Debug, Default)]
+pub struct Counts(pub Vec<Function>);
+
+impl Counts {
+    /// `notes` is the folder of gcc's notes files, which give its functions their names.
+    pub fn read(profiler: &Profiler, data: &Path, notes: Option<&Path>) -> Result<Self> {
+        let mut functions = match profiler {
+            Profiler::Llvm(profdata) => llvm::read(profdata, data)?,
+            Profiler::Gcov { dump, .. } => gcov::read(dump, data, notes)?,
+        };
+        functions.retain(|function| function.total > 0);
+        functions.sort_by(|a, b| b.total.cmp(&a.total).then_with(|| a.id.cmp(&b.id)));
+        Ok(Self(functions))
+    }
+
+    pub fn total(&self) -> u64 {
+        self.0.iter().fold(0, |sum, function| sum.saturating_add(function.total))
+    }
+
+    /// The share of the counts that a build did not apply, and the hottest functions among them.
+    pub fn unapplied(&self, applied: &HashSet<String>) -> (f64, Vec<HotFunction>) {
+        self.share_of(|function| !applied.contains(&function.fingerprint))
+    }
+
+    /// The share of these counts in functions that `training` never reached, and the hottest of them.
+    pub fn untrained(&self, training: &Self) -> (f64, Vec<HotFunction>) {
+        let reached: HashSet<_> = training.0.iter().map(|function| &function.id).collect();
+        self.share_of(|function| !reached.contains(&function.id))
+    }
+
+    pub fn hottest(&self, most: usize, pick: impl Fn(&Function) -> bool) -> Vec<HotFunction> {
+        let total = self.total().max(1) as f64;
+        let hot = |function: &Function| HotFunction {
+            name: demangle(&function.symbol),
+            share: function.total as f64 / total,
+        };
+        self.0.iter().filter(|function| pick(function)).take(most).map(hot).collect()
+    }
+
+    fn share_of(&self, pick: impl Fn(&Function) -> bool) -> (f64, Vec<HotFunction>) {
+        let picked = self
+            .0
+            .iter()
+            .filter(|function| pick(function))
+            .fold(0.0, |sum, function| sum + function.total as f64);
+        ((picked / self.total().max(1) as f64).min(1.0), self.hottest(5, pick))
+    }
+}
+
+fn demangle(symbol: &str) -> String {
+    let as_cpp =
+        || cpp_demangle::Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"))?.demangle().ok();
+    rustc_demangle::try_demangle(symbol)
+        .ok()
+        .map(|name| format!("{name:#}"))
+        .or_else(as_cpp)
+        .unwrap_or(symbol.into())
+}

@@ -1,0 +1,84 @@
+//! LLVM's profiles, through `llvm-profdata`.
+
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+
+use super::counts::Function;
+use crate::error::{At, Result, survivable};
+use crate::process::Log;
+use crate::store::files;
+use crate::toolchain::llvm::Tool;
+
+/// Merges the raw files that can be read into `data`, and counts those that cannot.
+pub(super) fn gather(profdata: &Tool, raw: &Path, data: &Path) -> Result<usize> {
+    let (mut good, mut lost) = (Vec::new(), 0);
+    // A crash leaves an empty file, which llvm-profdata would take without a word.
+    for file in files::list(raw)? {
+        let readable =
+            files::size(&file)? > 0 && survivable(profdata.cmd().arg("show").arg(&file).read())?.is_ok();
+        if readable { good.push(file) } else { lost += 1 }
+    }
+    if !good.is_empty() {
+        profdata.cmd().arg("merge").args(good).arg("-o").arg(data).read()?;
+    }
+    Ok(lost)
+}
+
+pub(super) fn merge(profdata: &Tool, inputs: &[(&Path, u64)], data: &Path, log: &Log) -> Result<()> {
+    // Several threads would make the bytes of the result depend on their timing.
+    let weighted =
+        inputs.iter().map(|(file, factor)| format!("--weighted-input={factor},{}", file.display()));
+    profdata.cmd().args(["merge", "--num-threads=1"]).args(weighted).arg("-o").arg(data).logged(log)
+}
+
+pub(super) fn read(profdata: &Tool, data: &Path) -> Result<Vec<Function>> {
+    let text = profdata.cmd().args(["merge", "--text", "-o", "-"]).arg(data).output(None)?;
+    parse(BufReader::new(text)).at("read", data)
+}
+
+/// Each record is its name, then `# Func Hash:`, `# Num Counters:` and `# Counter Values:`.
+fn parse(text: impl BufRead) -> std::io::Result<Vec<Function>> {
+    let mut functions: Vec<Function> = Vec::new();
+    let (mut name, mut previous, mut counting) = (String::new(), String::new(), false);
+    for line in text.split(b'\n') {
+        let line = String::from_utf8_lossy(&line?).into_owned();
+        counting &= !line.is_empty() && !line.starts_with('#');
+        if line == "# Func Hash:" {
+            name.clone_from(&previous);
+        } else if previous == "# Func Hash:" {
+            // A function that is private to its file has the file's name in front.
+            let symbol = name.rsplit([';']).next().unwrap_or_default().into();
+            let id = format!("{name} {line}");
+            functions.push(Function { symbol, fingerprint: id.clone(), id, total: 0 });
+        } else if line == "# Counter Values:" {
+            counting = true;
+        } else if let Some(function) = functions.last_mut().filter(|_| counting) {
+            function.total = function.total.saturating_add(line.parse().unwrap_or(0));
+        }
+        previous = line;
+    }
+    Ok(functions)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn value_profiles_are_not_taken_for_counters() {
+        let text = ":ir\na.c;f\n# Func Hash:\n7\n# Num Counters:\n2\n# Counter Values:\n3\n4\n# Num Value Kinds:\n1\n\ng\n# Func Hash:\n9\n";
+        let found: Vec<_> =
+            parse(text.as_bytes()).unwrap().into_iter().map(|f| (f.symbol, f.fingerprint, f.total)).collect();
+        assert_eq!(found, [("f".into(), "a.c;f 7".into(), 7), ("g".into(), "g 9".into(), 0)]);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn any_lines_give_at_most_one_function_for_each_hash(text in "((# Func Hash:|# Counter Values:|[0-9]{0,22}|.{0,4})\n){0,12}") {
+            prop_assert!(parse(text.as_bytes()).unwrap().len() <= text.matches("# Func Hash:").count());
+        }
+    }
+}

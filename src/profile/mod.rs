@@ -1,0 +1,162 @@
+//! Profiles: training, weighted merging, the proof that counts were applied, and bundles.
+
+pub mod bolt;
+pub mod bundle;
+mod counts;
+mod gcov;
+mod llvm;
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+pub use counts::Counts;
+
+use crate::builder::Variant;
+use crate::error::Result;
+use crate::record::TrainingFacts;
+use crate::store::{Digest, Key, Step, Store, files};
+use crate::toolchain::Profiler;
+use crate::workload::{Conditions, Workload};
+
+/// Within a step's folder: the counts, as one file from LLVM or a folder from gcc.
+const DATA: &str = "profile";
+
+/// What one workload's runs counted.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Trained {
+    pub total: u64,
+    /// The raw files that were damaged, and left out.
+    pub lost: usize,
+}
+
+/// One workload's counts, on their way into a profile.
+#[derive(Clone, Debug)]
+pub struct Part {
+    pub name: String,
+    pub weight: f64,
+    pub total: u64,
+    pub data: PathBuf,
+}
+
+impl Part {
+    pub fn new(workload: &Workload, step: &Step<Trained>) -> Self {
+        let (name, weight) = (workload.name().into(), workload.spec.weight);
+        Self { name, weight, total: step.facts.total, data: step.folder.join(DATA) }
+    }
+}
+
+/// Merged counts, ready for a compiler.
+#[derive(Clone, Debug)]
+pub struct Profile {
+    pub data: PathBuf,
+    pub digest: Digest,
+    pub workloads: Vec<TrainingFacts>,
+}
+
+/// Runs `workload` with an instrumented variant, and keeps its counts apart from all others.
+pub fn train(
+    workload: &Workload,
+    instrumented: &Variant,
+    profiler: &Profiler,
+    store: &Store,
+) -> Result<Step<Trained>> {
+    store.quiet_step(
+        Key::new("train").with(&workload.key).with(workload.name()).with(&instrumented.digest),
+        |folder| {
+            let raw = folder.join("raw");
+            files::create_folder(&raw)?;
+            let collector = profiler.collector(&raw, &store.path("build"))?;
+            let conditions = Conditions { collect: &collector.env, exact_memory: false };
+            workload.for_each_case(|index| {
+                workload.run(index, instrumented, store, conditions)?.expected().map(drop)
+            })?;
+            let data = folder.join(DATA);
+            let lost = match profiler {
+                Profiler::Llvm(profdata) => llvm::gather(profdata, &raw, &data)?,
+                Profiler::Gcov { dump, .. } => gcov::gather(dump, &raw, &data)?,
+            };
+            files::remove(&raw)?;
+            let total = if data.exists() { Counts::read(profiler, &data, None)?.total() } else { 0 };
+            Ok(Trained { total, lost })
+        },
+    )
+}
+
+/// The whole-number multiplier for each `(total, weight)` that gives it its weight's share.
+///
+/// Counts measure how long a workload ran, not how much it matters, so each is first scaled to
+/// the same total. Otherwise one long loop would make all other code look cold.
+fn multipliers(parts: &[(u64, f64)]) -> Vec<u64> {
+    // Finer steps than 1 are only needed to tell shares apart, and the counts must not overflow.
+    const RESOLUTION: f64 = 8.0;
+    const CEILING: f64 = (1u64 << 56) as f64;
+    let per_count: Vec<f64> = parts.iter().map(|(total, weight)| weight / (*total).max(1) as f64).collect();
+    let least = per_count.iter().copied().fold(f64::INFINITY, f64::min);
+    let weights: f64 = parts.iter().map(|(_, weight)| weight).sum();
+    let scale = (if parts.len() > 1 { RESOLUTION } else { 1.0 } / least).min(CEILING / weights);
+    per_count.iter().map(|share| (share * scale).round().clamp(1.0, u32::MAX.into()) as u64).collect()
+}
+
+/// Merges `parts`, on top of an `earlier` round's profile if there is one.
+pub fn merge(
+    parts: &[Part],
+    earlier: Option<&Profile>,
+    profiler: &Profiler,
+    store: &Store,
+) -> Result<Profile> {
+    let factors = multipliers(&parts.iter().map(|part| (part.total, part.weight)).collect::<Vec<_>>());
+    let mut inputs: Vec<(&Path, u64)> =
+        parts.iter().map(|part| part.data.as_path()).zip(factors.iter().copied()).collect();
+    inputs.extend(earlier.map(|profile| (profile.data.as_path(), 1)));
+    let digests =
+        inputs.iter().map(|(data, factor)| Ok((digest_of(data)?, *factor))).collect::<Result<Vec<_>>>()?;
+    let step = store.step(
+        "merge the profiles",
+        Key::new("merge").with(profiler).with(&digests),
+        |folder, log| {
+            match profiler {
+                Profiler::Llvm(profdata) => llvm::merge(profdata, &inputs, &folder.join(DATA), log)?,
+                Profiler::Gcov { tool, .. } => gcov::merge(tool, &inputs, &folder.join(DATA), log)?,
+            }
+            digest_of(&folder.join(DATA))
+        },
+    )?;
+    let weighted: Vec<f64> =
+        parts.iter().zip(&factors).map(|(part, factor)| part.total as f64 * *factor as f64).collect();
+    let facts = |(part, own): (&Part, &f64)| TrainingFacts {
+        name: part.name.clone(),
+        counts: part.total,
+        share: own / weighted.iter().sum::<f64>(),
+    };
+    Ok(Profile {
+        data: step.folder.join(DATA),
+        digest: step.facts,
+        workloads: parts.iter().zip(&weighted).map(facts).collect(),
+    })
+}
+
+fn digest_of(data: &Path) -> Result<Digest> {
+    if data.is_dir() { Digest::of_tree(data) } else { Digest::of_file(data) }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn each_workload_gets_its_weights_share_however_long_it_ran(
+            parts in proptest::collection::vec((100_000..1_000_000_000_000u64, 0.25..4.0f64), 1..8),
+        ) {
+            let scaled: Vec<f64> = multipliers(&parts).iter().zip(&parts).map(|(by, part)| (by * part.0) as f64).collect();
+            let (all, weights) = (scaled.iter().sum::<f64>(), parts.iter().map(|part| part.1).sum::<f64>());
+            for (own, (_, weight)) in scaled.iter().zip(&parts) {
+                prop_assert!((own / all / (weight / weights) - 1.0).abs() < 0.13);
+            }
+        }
+    }
+}

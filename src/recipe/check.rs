@@ -1,0 +1,87 @@
+//! What a recipe must satisfy beyond the types of its keys.
+
+use super::{Check, Origin, Recipe, Role, SourceSpec, WorkloadSpec};
+use crate::error::Result;
+use crate::store::files;
+
+pub(super) const SOURCE_KINDS: [&str; 5] = ["path", "crate", "git", "archive", "debian"];
+const MOST_WORKLOADS: usize = 1000;
+const MOST_LINES: u64 = 10_000_000;
+const MOST_FILES: u32 = 10_000;
+
+pub(super) fn recipe(recipe: &Recipe) -> Result<()> {
+    let origin = &recipe.origin;
+    source(&recipe.source, &origin.at("source"))?;
+    for (name, corpus) in &recipe.corpus {
+        source(corpus, &origin.at("corpus").at(name))?;
+    }
+    let few_enough = recipe.train.len() + recipe.bench.len() <= MOST_WORKLOADS;
+    let advice = format!("a recipe may have at most {MOST_WORKLOADS} workloads; give one many `inputs`");
+    require(few_enough, origin, &advice)?;
+    require(recipe.gate.min_applied.0 <= 1.0, &origin.at("gate.min-applied"), "this is at most 100%")?;
+    recipe.train.iter().chain(&recipe.bench).try_for_each(workload)
+}
+
+fn require(holds: bool, origin: &Origin, message: &str) -> Result<()> {
+    if holds { Ok(()) } else { Err(origin.error(message)) }
+}
+
+fn source(spec: &SourceSpec, origin: &Origin) -> Result<()> {
+    let named = [&spec.krate, &spec.git, &spec.archive, &spec.debian];
+    let kinds = named.into_iter().flatten().count() + usize::from(spec.path.is_some());
+    require(kinds <= 1, origin, &format!("give only one of `{}`", SOURCE_KINDS.join("`, `")))?;
+    let is_option = named.into_iter().chain([&spec.rev]).flatten().any(|name| name.trim().starts_with('-'));
+    require(!is_option, origin, "a source's name cannot start with `-`")?;
+    require(spec.git.is_some() == spec.rev.is_some(), origin, "`git` and `rev` go together")?;
+    let paired = spec.archive.is_some() == spec.sha256.is_some();
+    require(paired, origin, "`archive` and `sha256` go together; `sha256sum FILE` prints the sum")?;
+    let is_exact = |name: &String| {
+        name.split_once('@')
+            .is_some_and(|(_, version)| cargo_metadata::semver::Version::parse(version.trim()).is_ok())
+    };
+    let advice = "give the crate with its exact version, as in \"bend-lang@0.2.38\"";
+    require(spec.krate.iter().all(is_exact), &origin.at("crate"), advice)?;
+    let inside = spec.subdir.iter().all(|subdir| files::stays_inside(subdir));
+    require(inside, &origin.at("subdir"), "this must be a folder inside the source")
+}
+
+fn workload(spec: &WorkloadSpec) -> Result<()> {
+    let must = |holds: bool, key: &str, message: &str| require(holds, &spec.origin.at(key), message);
+    must(!spec.run.words().is_empty(), "run", "a workload needs a `run` command")?;
+    must(spec.weight > 0.0 && spec.weight <= 1e6, "weight", "a weight lies above 0, up to a million")?;
+    must(!spec.status.is_empty(), "status", "give at least one exit status")?;
+    must(!spec.timeout.0.is_zero(), "timeout", "a time limit must be above 0")?;
+    let one_check = spec.check == Check::Output || spec.check_command.is_none();
+    must(one_check, "check-command", "give `check = \"status\"` or a `check-command`, not both")?;
+    for pattern in &spec.ignore {
+        let pattern = regex::bytes::Regex::new(pattern);
+        pattern.map_err(|error| {
+            spec.origin.at("ignore").error(format!("this is not a regular expression\n{error}"))
+        })?;
+    }
+    if let Some(generate) = &spec.generate {
+        let fits = (1..=MOST_LINES).contains(&generate.lines)
+            && generate.files.is_none_or(|files| (1..=MOST_FILES).contains(&files));
+        must(fits, "generate", &format!("ask for 1 to {MOST_LINES} lines, and 1 to {MOST_FILES} files"))?;
+    }
+    let mut texts = spec.stdin.iter().chain(spec.env.values());
+    let takes_input = spec.commands().iter().any(|(_, command)| command.mentions("input"))
+        || texts.any(|text| text.contains("{input}"));
+    let has_inputs = !spec.inputs.is_empty() || spec.generate.is_some();
+    must(takes_input || !has_inputs, "run", "this workload has inputs, but never uses `{input}`")?;
+    let inside = spec.self_compile.iter().all(|stage| files::stays_inside(stage));
+    must(inside, "self-compile", "this must be a relative path inside the source")?;
+    let stoppable = spec.server.iter().all(|server| server.stop_signal().is_some());
+    must(stoppable, "server.stop", "this must name a signal, such as \"TERM\" or \"INT\"")?;
+    if spec.is_cargo_test() {
+        must(spec.role == Role::Train, "run", "tests can train, but their time is mostly not the subject's")?;
+        let unit = ["--lib", "--bin", "--bins", "--doc", "--all-targets"];
+        must(
+            !spec.run.words().iter().any(|word| unit.contains(&word.as_str())),
+            "run",
+            "unit tests cannot train: they are compiled under other symbol names than the binary, so \
+             their counts would not apply to it\nUse integration tests that run the binary: `cargo test --test NAME`.",
+        )?;
+    }
+    Ok(())
+}

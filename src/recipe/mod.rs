@@ -1,0 +1,201 @@
+//! `pgoforge.toml` and flags, turned into checked settings. `docs/recipe.md` describes each key.
+
+pub mod builtin;
+mod check;
+mod command;
+mod load;
+mod origin;
+mod values;
+mod workload;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub use command::{CommandLine, Places};
+pub use load::{FILE_NAME, Flags, read_text};
+pub use origin::{Origin, closest};
+pub use values::{Growth, Share, Size, Speedup, Time};
+use values::{choice, one_or_many};
+pub use workload::{Check, Generate, Role, Server, WorkloadSpec};
+
+/// What to build, how to train it, and what it has to prove.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Recipe {
+    pub source: SourceSpec,
+    pub corpus: BTreeMap<String, SourceSpec>,
+    pub build: Build,
+    pub optimize: Optimize,
+    pub gate: Gates,
+    pub measure: Measure,
+    pub train: Vec<WorkloadSpec>,
+    pub bench: Vec<WorkloadSpec>,
+    /// What the recipe's paths are relative to.
+    #[serde(skip)]
+    pub folder: PathBuf,
+    #[serde(skip)]
+    pub origin: Origin,
+}
+
+/// Where a tree of files comes from. With no kind given, it is the recipe's folder.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct SourceSpec {
+    pub path: Option<PathBuf>,
+    #[serde(rename = "crate")]
+    pub krate: Option<String>,
+    pub git: Option<String>,
+    pub rev: Option<String>,
+    pub archive: Option<String>,
+    pub sha256: Option<String>,
+    pub debian: Option<String>,
+    pub subdir: Option<PathBuf>,
+}
+
+impl SourceSpec {
+    pub fn is_local(&self) -> bool {
+        [&self.krate, &self.git, &self.archive, &self.debian].iter().all(|kind| kind.is_none())
+    }
+}
+
+choice! {
+    /// A build system.
+    System { Cargo = "cargo", Make = "make", Cmake = "cmake", Meson = "meson", Command = "command" }
+}
+
+/// The project's own build.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Build {
+    pub system: Option<System>,
+    #[serde(deserialize_with = "one_or_many")]
+    pub bin: Vec<String>,
+    pub generic: Option<PathBuf>,
+    #[serde(deserialize_with = "one_or_many")]
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub target: Option<String>,
+    pub package: Option<String>,
+    #[serde(deserialize_with = "one_or_many")]
+    pub features: Vec<String>,
+    pub default_features: Option<bool>,
+    pub profile: Option<String>,
+    pub cc: Option<CommandLine>,
+    pub cxx: Option<CommandLine>,
+    #[serde(deserialize_with = "one_or_many")]
+    pub configure: Vec<String>,
+    #[serde(deserialize_with = "one_or_many")]
+    pub targets: Vec<String>,
+    pub command: Option<CommandLine>,
+    pub install: Option<CommandLine>,
+}
+
+choice! {
+    /// How much of the program is optimized as one piece.
+    Lto { Fat = "fat" | "full" | "on" | "true", Thin = "thin", Off = "off" | "false" }
+}
+choice! {
+    /// Whether a factor is measured first, always used, or never used.
+    Switch { Auto = "auto", On = "on" | "true", Off = "off" | "false" }
+}
+choice! {
+    /// Where `malloc` comes from.
+    AllocatorChoice { Auto = "auto", System = "system", Mimalloc = "mimalloc", Jemalloc = "jemalloc" }
+}
+choice! {
+    /// The compiler for the subject's C and C++.
+    CompilerChoice { Auto = "auto", Own = "own", Clang = "clang", Gcc = "gcc" }
+}
+
+/// The factors.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Optimize {
+    pub lto: Lto,
+    pub compiler: CompilerChoice,
+    pub context_sensitive: bool,
+    pub allocator: AllocatorChoice,
+    pub function_order: Switch,
+    pub fold_code: Switch,
+    pub huge_pages: Switch,
+    pub bolt: Switch,
+    pub memory_budget: Growth,
+    pub panic_abort: bool,
+    pub pie: bool,
+    pub static_libc: bool,
+    pub packed_relocations: bool,
+    pub cpu: Option<String>,
+    #[serde(deserialize_with = "one_or_many")]
+    pub flags: Vec<String>,
+}
+
+impl Default for Optimize {
+    fn default() -> Self {
+        Self {
+            lto: Lto::Fat,
+            compiler: CompilerChoice::Auto,
+            context_sensitive: false,
+            allocator: AllocatorChoice::Auto,
+            function_order: Switch::Auto,
+            fold_code: Switch::Auto,
+            huge_pages: Switch::Auto,
+            bolt: Switch::Auto,
+            memory_budget: Growth { share: 0.25, bytes: 32 << 20 },
+            panic_abort: false,
+            pie: true,
+            static_libc: false,
+            packed_relocations: false,
+            cpu: None,
+            flags: Vec::new(),
+        }
+    }
+}
+
+/// What a result must pass to be published.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Gates {
+    pub min_applied: Share,
+    pub max_slowdown: Share,
+    pub min_speedup: Option<Speedup>,
+    pub max_size: Option<Size>,
+    pub max_size_growth: Option<Growth>,
+    pub max_memory_growth: Option<Growth>,
+    pub test: Option<CommandLine>,
+}
+
+impl Default for Gates {
+    fn default() -> Self {
+        Self {
+            min_applied: Share(0.9),
+            max_slowdown: Share(0.03),
+            min_speedup: None,
+            max_size: None,
+            max_size_growth: None,
+            max_memory_growth: None,
+            test: None,
+        }
+    }
+}
+
+/// When sampling stops.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Measure {
+    pub time: Time,
+    pub precision: Share,
+    pub race_time: Time,
+}
+
+impl Default for Measure {
+    fn default() -> Self {
+        Self {
+            time: Time(Duration::from_secs(10)),
+            precision: Share(0.01),
+            race_time: Time(Duration::from_secs(6)),
+        }
+    }
+}

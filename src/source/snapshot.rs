@@ -1,0 +1,200 @@
+//! Whether the user's source has changed in a way that can reach a build.
+//!
+//! Every file counts, by its contents. The one exception is a file that only workloads use, where
+//! the build system says what it read: editing a benchmark's input then repeats no build.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Result, usage};
+use crate::store::{self, Digest, Key, Store, files};
+
+/// What a build turned out to depend on.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct Reads {
+    pub files: BTreeSet<PathBuf>,
+    pub variables: BTreeSet<String>,
+}
+
+/// A file's size, inode and times. The change time cannot be set back, as the modified time can.
+type Stamp = (u64, u64, i64, i64, i64, i64);
+
+#[derive(Default, Deserialize, Serialize)]
+struct State {
+    identity: Digest,
+    files: BTreeMap<String, (Option<Stamp>, Digest)>,
+    variables: BTreeMap<String, Digest>,
+    workload_files: BTreeSet<PathBuf>,
+    reads: Option<Reads>,
+}
+
+/// The source as this run found it.
+pub struct Snapshot {
+    /// Stays the same while nothing that can reach a build changes.
+    pub identity: Digest,
+    /// Over every file's name and contents.
+    pub digest: Digest,
+    file: PathBuf,
+}
+
+/// False for version control, build caches and pgoforge's own store.
+pub fn is_source_folder(folder: &Path) -> bool {
+    let is_control = [".git", ".hg", ".svn", ".jj", ".pgoforge"].iter().any(|name| folder.ends_with(name));
+    let is_target = folder.ends_with("target") && folder.with_file_name("Cargo.toml").exists();
+    !is_control && !is_target && !folder.join("CACHEDIR.TAG").exists() && !folder.join(store::MARKER).exists()
+}
+
+impl Snapshot {
+    /// A fetched tree does not change, but what its build reads from elsewhere can.
+    ///
+    /// `roots` are the user's folders, within which `is_apart` picks files that are no source.
+    pub fn take(
+        fetched: Option<&Digest>,
+        roots: &[PathBuf],
+        is_apart: impl Fn(&Path) -> bool,
+        workload_files: BTreeSet<PathBuf>,
+        store: &Store,
+    ) -> Result<Self> {
+        let name = Key::new("snapshot").with(&fetched).with(roots).digest();
+        let file = store.path("snapshots").join(format!("{}.json", name.short()));
+        let old: State = files::read_json(&file).unwrap_or_default();
+        let mut new = State { workload_files, reads: old.reads.clone(), ..State::default() };
+        let mut whole = Key::new("source");
+        for root in roots {
+            for name in files::walk_where(root, |folder| is_source_folder(folder) && !is_apart(folder))? {
+                let path = root.join(&name);
+                if !is_apart(&path) {
+                    whole = whole.with(&name.to_string_lossy()).with(new.observe(&path, &old));
+                }
+            }
+        }
+        new.observe_reads(&old);
+
+        let names = old.files.keys().chain(new.files.keys());
+        let changed = |name: &&String| old.digest_of(name) != new.digest_of(name);
+        let only_for_workloads = |path: &Path| {
+            (old.workload_files.contains(path) || new.workload_files.contains(path))
+                && old.reads.as_ref().is_some_and(|reads| !reads.files.contains(path))
+        };
+        let reason = (names.filter(changed).find(|name| !only_for_workloads(name.as_ref()))).or(new
+            .variables
+            .iter()
+            .find(|(name, value)| old.variables.get(*name) != Some(value))
+            .map(|(name, _)| name));
+        let is_first = old.identity == Digest::default();
+        if let Some(reason) = reason.filter(|_| !is_first) {
+            store.events.say(format!("{reason} has changed, so the subject is built again"));
+        }
+        new.identity = if is_first || reason.is_some() {
+            let digests: Vec<_> = new.files.iter().map(|(name, (_, digest))| (name, digest)).collect();
+            Key::new("identity").with(&fetched).with(&digests).with(&new.variables).digest()
+        } else {
+            old.identity.clone()
+        };
+        files::write_json(&file, &new)?;
+        Ok(Self { identity: new.identity, digest: fetched.cloned().unwrap_or(whole.digest()), file })
+    }
+
+    /// Remembers what a build read, so that the next run looks there too. Fails if any of it has
+    /// changed since the snapshot, because the variants would then come from different sources.
+    pub fn learn(&self, reads: &Reads) -> Result<()> {
+        let mut state: State = files::read_json(&self.file).unwrap_or_default();
+        for path in &reads.files {
+            let before = state.digest_of(&files::text_of(path));
+            if before.is_some_and(|before| before != State::default().observe(path, &state)) {
+                return Err(usage!(
+                    "{} changed while the subject was being built; run again",
+                    path.display()
+                ));
+            }
+        }
+        let known = state.reads.get_or_insert_default();
+        known.files.extend(reads.files.iter().cloned());
+        known.variables.extend(reads.variables.iter().cloned());
+        state.observe_reads(&State::default());
+        files::write_json(&self.file, &state)
+    }
+}
+
+impl State {
+    fn digest_of(&self, name: &str) -> Option<&Digest> {
+        self.files.get(name).map(|(_, digest)| digest)
+    }
+
+    /// A file that is missing or unreadable has the empty digest.
+    fn observe(&mut self, path: &Path, old: &Self) -> &Digest {
+        let name = files::text_of(path);
+        let stamp = stamp(path);
+        let digest = match old.files.get(&name) {
+            Some((known, digest)) if stamp.is_some() && *known == stamp => digest.clone(),
+            _ => Digest::of_file(path).or_else(|_| Digest::of_entry(path)).unwrap_or_default(),
+        };
+        &self.files.entry(name).or_insert((stamp, digest)).1
+    }
+
+    fn observe_reads(&mut self, old: &Self) {
+        let reads = self.reads.clone().unwrap_or_default();
+        for path in &reads.files {
+            if !self.files.contains_key(&files::text_of(path)) {
+                self.observe(path, old);
+            }
+        }
+        for name in reads.variables {
+            let value = std::env::var_os(&name).map(|value| value.to_string_lossy().into_owned());
+            self.variables.insert(name, Key::new("variable").with(&value).digest());
+        }
+    }
+}
+
+/// None for a file so fresh that another write could leave its times the same.
+fn stamp(path: &Path) -> Option<Stamp> {
+    let facts = fs::metadata(path).ok()?;
+    let changed = SystemTime::UNIX_EPOCH + Duration::from_secs(facts.ctime().try_into().ok()?);
+    let settled = changed.elapsed().is_ok_and(|age| age > Duration::from_secs(2));
+    settled.then(|| {
+        (facts.len(), facts.ino(), facts.mtime(), facts.mtime_nsec(), facts.ctime(), facts.ctime_nsec())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 24, ..crate::seeded() })]
+        #[test]
+        fn the_identity_changes_exactly_when_a_file_that_can_reach_the_build_does(
+            edits in proptest::collection::vec(0..5usize, 1..8),
+        ) {
+            let folder = tempfile::tempdir().unwrap();
+            let root = files::real_path(folder.path()).unwrap();
+            let store = crate::store::tests::store(&root.join("work"));
+            let names = ["main.rs", "new.txt", "embedded.in", "bench.in", "target/x"];
+            let reaches = [true, true, true, false, false];
+            for name in ["Cargo.toml", "main.rs", "embedded.in", "bench.in"] {
+                files::write(&root.join(name), "first").unwrap();
+            }
+            let take = || {
+                let inputs = ["embedded.in", "bench.in"].map(|name| root.join(name)).into();
+                Snapshot::take(None, std::slice::from_ref(&root), |_| false, inputs, &store).unwrap()
+            };
+            let mut last = take();
+            last.learn(&Reads { files: [root.join("embedded.in")].into(), ..Reads::default() }).unwrap();
+            for (turn, edit) in edits.into_iter().enumerate() {
+                let path = root.join(names[edit]);
+                files::write(&path, format!("edit{turn}")).unwrap();
+                fs::File::open(&path).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+                let next = take();
+                prop_assert_eq!(next.identity != last.identity, reaches[edit], "{}", names[edit]);
+                last = next;
+            }
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Tar archives: packed so that equal trees give equal bytes, and unpacked within limits.
+
+use std::fs::{self, File};
+use std::io::{self, BufReader, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use bytesize::ByteSize;
+use flate2::Compression;
+use flate2::read::MultiGzDecoder;
+use flate2::write::GzEncoder;
+use tar::{EntryType, Header};
+
+use super::files;
+use crate::error::{At, Result, usage};
+
+/// The most that a source archive may expand to.
+pub const SOURCE_LIMIT: ByteSize = ByteSize::gib(16);
+const MOST_ENTRIES: usize = 2_000_000;
+
+/// Writes the files under `root` to a `.tar.gz`, with no owners and one time for all.
+pub fn pack(root: &Path, archive: &Path, time: u64) -> Result<()> {
+    let file = File::create(archive).at("create", archive)?;
+    let mut tar = tar::Builder::new(GzEncoder::new(file, Compression::default()));
+    for name in files::walk(root)? {
+        append(&mut tar, &root.join(&name), &name, time).at("pack", root.join(&name))?;
+    }
+    tar.into_inner().and_then(GzEncoder::finish).map(drop).at("write", archive)
+}
+
+fn append(tar: &mut tar::Builder<impl io::Write>, path: &Path, name: &Path, time: u64) -> io::Result<()> {
+    let facts = fs::symlink_metadata(path)?;
+    let mut header = Header::new_gnu();
+    header.set_mtime(time);
+    header.set_uid(0);
+    header.set_gid(0);
+    header.set_mode(if facts.permissions().mode() & 0o100 == 0 { 0o644 } else { 0o755 });
+    if facts.is_symlink() {
+        header.set_entry_type(EntryType::Symlink);
+        header.set_size(0);
+        return tar.append_link(&mut header, name, fs::read_link(path)?);
+    }
+    header.set_size(facts.len());
+    tar.append_data(&mut header, name, File::open(path)?)
+}
+
+/// Unpacks `archive` into `folder`. It is gzip unless its name ends in `.tar` or `xz`.
+pub fn unpack(archive: &Path, folder: &Path, limit: ByteSize) -> Result<()> {
+    let file = BufReader::new(File::open(archive).at("read", archive)?);
+    let name = files::name_of(archive).to_lowercase();
+    let stream: Box<dyn Read> = match name.rsplit('.').next() {
+        Some("tar") => Box::new(file),
+        Some("xz" | "txz") => Box::new(lzma_rust2::XzReader::new(file, true)),
+        _ => Box::new(MultiGzDecoder::new(file)),
+    };
+    files::create_folder(folder)?;
+    extract(stream, folder, limit).map_err(|cause| usage!("could not unpack {}: {cause}", archive.display()))
+}
+
+fn extract(stream: impl Read, folder: &Path, limit: ByteSize) -> io::Result<()> {
+    let mut tar = tar::Archive::new(stream);
+    let mut total = 0u64;
+    for (count, entry) in tar.entries()?.enumerate() {
+        let mut entry = entry?;
+        total = total.saturating_add(entry.size());
+        if total > limit.as_u64() || count >= MOST_ENTRIES {
+            return Err(io::Error::other(format!("it holds more than {limit} or {MOST_ENTRIES} files")));
+        }
+        let name = entry.path()?.into_owned();
+        // `unpack_in` also refuses to write through a link that leads outside.
+        if !files::stays_inside(&name) || !entry.unpack_in(folder)? {
+            return Err(io::Error::other(format!("its entry {} points outside its folder", name.display())));
+        }
+    }
+    // The checksum of a compressed stream comes after the last entry.
+    io::copy(&mut tar.into_inner().take(limit.as_u64()), &mut io::sink()).map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn equal_trees_give_equal_archives_that_unpack_whole() {
+        let folder = tempfile::tempdir().unwrap();
+        let at = |name: &str| folder.path().join(name);
+        for tree in ["one", "another"] {
+            files::write_program(&at(tree).join("bin/app"), b"app").unwrap();
+            files::symlink("app".as_ref(), &at(tree).join("bin/alias")).unwrap();
+            pack(&at(tree), &at(&format!("{tree}.tar.gz")), 0).unwrap();
+        }
+        assert_eq!(fs::read(at("one.tar.gz")).unwrap(), fs::read(at("another.tar.gz")).unwrap());
+        unpack(&at("one.tar.gz"), &at("back"), SOURCE_LIMIT).unwrap();
+        assert_eq!(fs::read(at("back/bin/alias")).unwrap(), b"app");
+        let refusal = unpack(&at("one.tar.gz"), &at("small"), ByteSize(2)).unwrap_err();
+        assert!(refusal.to_string().contains("more than 2 B"), "{refusal}");
+    }
+}

@@ -1,0 +1,169 @@
+//! File operations whose errors name the file.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Component, Path, PathBuf};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use walkdir::WalkDir;
+
+use crate::error::{At, Result};
+
+pub fn create_folder(folder: &Path) -> Result<()> {
+    fs::create_dir_all(folder).at("create", folder)
+}
+
+pub fn create_parent(path: &Path) -> Result<()> {
+    path.parent().map_or(Ok(()), create_folder)
+}
+
+pub fn empty_folder(folder: &Path) -> Result<()> {
+    remove(folder)?;
+    create_folder(folder)
+}
+
+/// Removes a file, a link or a whole folder, if it is there.
+pub fn remove(path: &Path) -> Result<()> {
+    match fs::symlink_metadata(path) {
+        Err(_) => Ok(()),
+        Ok(entry) if entry.is_dir() => fs::remove_dir_all(path).at("remove", path),
+        Ok(_) => fs::remove_file(path).at("remove", path),
+    }
+}
+
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    fs::read(path).at("read", path)
+}
+
+pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
+    create_parent(path)?;
+    fs::write(path, contents).at("write", path)
+}
+
+pub fn write_program(path: &Path, contents: &[u8]) -> Result<()> {
+    write(path, contents)?;
+    fs::set_permissions(path, fs::Permissions::from_mode(0o755)).at("write", path)
+}
+
+/// Replaces `path` by a rename, so that a reader finds the old text or the new.
+pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    let draft = path.with_extension("draft");
+    write(&draft, serde_json::to_vec(value).at("write", path)?)?;
+    rename(&draft, path)
+}
+
+/// For pgoforge's own caches, where a missing or unreadable file means "not cached".
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    serde_json::from_slice(&fs::read(path).ok()?).ok()
+}
+
+pub fn rename(from: &Path, to: &Path) -> Result<()> {
+    create_parent(to)?;
+    fs::rename(from, to).at("move a file to", to)
+}
+
+pub fn symlink(target: &Path, link: &Path) -> Result<()> {
+    remove(link)?;
+    create_parent(link)?;
+    std::os::unix::fs::symlink(target, link).at("create", link)
+}
+
+pub fn size(path: &Path) -> Result<u64> {
+    fs_extra::dir::get_size(path).map_err(io::Error::other).at("measure", path)
+}
+
+/// The entries of a folder in order of name; none if there is no such folder.
+pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries = match fs::read_dir(folder) {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries.at("list", folder)?,
+    };
+    let paths = entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>();
+    let mut paths = paths.at("list", folder)?;
+    paths.sort();
+    Ok(paths)
+}
+
+/// The files and symbolic links under `root`, relative to it and in order of name.
+pub fn walk(root: &Path) -> Result<Vec<PathBuf>> {
+    walk_where(root, |_| true)
+}
+
+/// As [`walk`], leaving out the folders that `enter` refuses.
+pub fn walk_where(root: &Path, enter: impl Fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
+    let entries = WalkDir::new(root).min_depth(1).sort_by_file_name().into_iter();
+    let mut found = Vec::new();
+    for entry in entries.filter_entry(|entry| !entry.file_type().is_dir() || enter(entry.path())) {
+        let entry = entry.at("list", root)?;
+        if entry.file_type().is_file() || entry.file_type().is_symlink() {
+            found.extend(entry.path().strip_prefix(root).map(Path::to_path_buf));
+        }
+    }
+    Ok(found)
+}
+
+/// Copies a file or a link. The copy is writable and keeps its time, which `make` goes by.
+pub fn copy(from: &Path, to: &Path) -> Result<()> {
+    if let Ok(target) = fs::read_link(from) {
+        return symlink(&target, to);
+    }
+    remove(to)?;
+    create_parent(to)?;
+    let mut source = File::open(from).at("read", from)?;
+    let facts = source.metadata().at("read", from)?;
+    let mut copy = File::create(to).at("create", to)?;
+    let mode = fs::Permissions::from_mode(facts.permissions().mode() & 0o777 | 0o200);
+    (io::copy(&mut source, &mut copy).and_then(|_| copy.set_permissions(mode)))
+        .and_then(|()| copy.set_modified(facts.modified()?))
+        .at("write", to)
+}
+
+pub fn copy_tree(from: &Path, to: &Path) -> Result<()> {
+    copy_tree_where(from, to, |_| true)
+}
+
+/// As [`copy_tree`], leaving out the folders that `enter` refuses. Empty folders are kept.
+pub fn copy_tree_where(from: &Path, to: &Path, enter: impl Fn(&Path) -> bool) -> Result<()> {
+    let entries = WalkDir::new(from).into_iter();
+    for entry in
+        entries.filter_entry(|entry| entry.depth() == 0 || !entry.file_type().is_dir() || enter(entry.path()))
+    {
+        let entry = entry.at("list", from)?;
+        let place = to.join(entry.path().strip_prefix(from).expect("under the root"));
+        if entry.depth() == 0 || entry.file_type().is_dir() {
+            create_folder(&place)?;
+        } else if entry.file_type().is_file() || entry.file_type().is_symlink() {
+            copy(entry.path(), &place)?;
+        }
+    }
+    Ok(())
+}
+
+/// The absolute path without links or `..`, also where its end does not exist yet.
+pub fn real_path(path: &Path) -> Result<PathBuf> {
+    let mut real = PathBuf::new();
+    for part in std::path::absolute(path).at("resolve", path)?.components() {
+        if part == Component::ParentDir {
+            real.pop();
+        } else {
+            real.push(part);
+            real = fs::canonicalize(&real).unwrap_or(real);
+        }
+    }
+    Ok(real)
+}
+
+/// Whether `path` stays inside any folder that it is joined to.
+pub fn stays_inside(path: &Path) -> bool {
+    path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+}
+
+pub fn name_of(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+pub fn text_of(path: impl AsRef<Path>) -> String {
+    path.as_ref().to_string_lossy().into_owned()
+}

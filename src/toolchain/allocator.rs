@@ -1,0 +1,119 @@
+//! Allocators that take `malloc`'s place at link time, built from their published crates.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::CCompiler;
+use super::elf::{self, Binary};
+use crate::error::{At, Result};
+use crate::process::{Cmd, Log, cores};
+use crate::source::Source;
+use crate::store::{Key, Store, files};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Allocator {
+    Mimalloc,
+    Jemalloc,
+}
+
+impl fmt::Display for Allocator {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(out)
+    }
+}
+
+/// An allocator, ready to link.
+#[derive(Clone, Debug)]
+pub struct Built {
+    pub object: PathBuf,
+    /// The notice that must be shipped with it.
+    pub licence: PathBuf,
+}
+
+const MIMALLOC_GLUE: &str = include_str!("mimalloc.c");
+const JEMALLOC_OPTIONS: [&str; 5] =
+    ["--disable-cxx", "--disable-stats", "--disable-fill", "--disable-doc", "--with-version=5.4.0-0-g0"];
+
+impl Allocator {
+    pub fn published_crate(self) -> &'static str {
+        match self {
+            Self::Mimalloc => "libmimalloc-sys@3.7.3",
+            Self::Jemalloc => "tikv-jemalloc-sys@0.8.0",
+        }
+    }
+
+    /// Builds it at the lowest priority, so that it uses only cores that the subject's build leaves idle.
+    pub fn build(self, cc: &CCompiler, store: &Store) -> Result<Built> {
+        let source = Source::published_crate(self.published_crate(), store)?.root.join(self.to_string());
+        let key = Key::new("allocator").with(&source).with(cc).with(MIMALLOC_GLUE).with(&JEMALLOC_OPTIONS);
+        let step = store.step(&format!("build {self}"), key, |folder, log| {
+            let object = folder.join("allocator.o");
+            match self {
+                Self::Mimalloc => build_mimalloc(&source, cc, &object, log),
+                Self::Jemalloc => build_jemalloc(&source, cc, &object, log),
+            }
+        })?;
+        let licence = source.join(if self == Self::Mimalloc { "LICENSE" } else { "COPYING" });
+        Ok(Built { object: step.folder.join("allocator.o"), licence })
+    }
+}
+
+fn unhurried() -> Cmd {
+    Cmd::new("nice").args(["-n", "19"])
+}
+
+fn build_mimalloc(source: &Path, cc: &CCompiler, object: &Path, log: &Log) -> Result<()> {
+    let glue = object.with_file_name("mimalloc.c");
+    files::write(&glue, MIMALLOC_GLUE)?;
+    let compile =
+        unhurried().args(&cc.cc).args(["-c", "-O3", "-fPIE", "-fno-builtin-malloc", "-fvisibility=hidden"]);
+    let compile =
+        compile.args(["-ffunction-sections", "-fdata-sections", "-Iinclude", "-Isrc"]).folder(source);
+    compile
+        .path_arg("-ffile-prefix-map=", format!("{}=mimalloc.c", glue.display()))
+        .arg(&glue)
+        .arg("-o")
+        .arg(object)
+        .logged(log)
+}
+
+fn build_jemalloc(source: &Path, cc: &CCompiler, object: &Path, log: &Log) -> Result<()> {
+    // Its build cannot take a path with spaces, which the work folder's may have.
+    let copy = tempfile::tempdir().at("create a folder in", std::env::temp_dir())?;
+    files::copy_tree(source, copy.path())?;
+    files::copy_tree(&source.with_file_name("configure"), copy.path())?;
+    let run = || {
+        let flags =
+            [("CFLAGS", "-O3 -g0 -ffunction-sections -fdata-sections"), ("CPPFLAGS", ""), ("LDFLAGS", "")];
+        unhurried().folder(copy.path()).hidden_env(flags).env("CC", cc.cc.join(" "))
+    };
+    run().args(["sh", "configure", "--host", &cc.target]).args(JEMALLOC_OPTIONS).logged(log)?;
+    run()
+        .args(["make", &format!("-j{}", cores()), "EXTRA_CFLAGS=-g0", "lib/libjemalloc_pic.a"])
+        .logged(log)?;
+    let whole = ["-r", "-nostdlib", "-Wl,--whole-archive", "lib/libjemalloc_pic.a", "-o"];
+    run().args(&cc.cc).args(whole).arg(object).logged(log)
+}
+
+/// Why the allocator of this unstripped binary is better left alone, if it is.
+pub fn obstacle(path: &Path, binary: &Binary) -> Option<String> {
+    let (defined, imported) = elf::symbols(path);
+    let any = |test: &dyn Fn(&str) -> bool| defined.iter().chain(&imported).find(|name| test(name));
+    let sanitizers = ["__asan_", "__msan_", "__tsan_", "__hwasan_", "__lsan_"];
+    let allocators = ["mi_malloc", "_rjem_", "je_malloc", "mallocx", "tc_malloc", "sn_rust_", "rpmalloc"];
+    if binary.is_library {
+        Some("a library has to use the allocator of the program that loads it".into())
+    } else if any(&|name| sanitizers.iter().any(|prefix| name.starts_with(prefix))).is_some() {
+        Some("a sanitized build needs the sanitizer's allocator".into())
+    } else if let Some(library) = binary.needed.iter().find(|library| library.contains("malloc")) {
+        Some(format!("the program has an allocator of its own ({library})"))
+    } else if let Some(name) = any(&|name| allocators.iter().any(|prefix| name.starts_with(prefix))) {
+        Some(format!("the program has an allocator of its own (`{name}`)"))
+    } else {
+        let defines_malloc = defined.contains("malloc") && !binary.is_static;
+        defines_malloc.then(|| "the program has an allocator of its own (it defines `malloc`)".into())
+    }
+}

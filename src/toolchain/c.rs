@@ -1,0 +1,291 @@
+//! gcc and clang, and their spelling of each factor.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::install::SUGGESTED_LLVM;
+use super::{LLVM_EVIDENCE, Missing, Package, Phase, Profiler, Request, Toolchain};
+use super::{ask, llvm, stray_counts, strings};
+use crate::error::{Result, survivable};
+use crate::process::Cmd;
+use crate::recipe::{Lto, Optimize, Switch};
+use crate::shim::orders::{Orders, Role};
+use crate::store::{Store, files};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub enum Family {
+    Gcc,
+    Clang,
+}
+
+/// A C compiler, with the C++ compiler that goes with it.
+#[derive(Clone, Debug, Serialize)]
+pub struct CCompiler {
+    pub family: Family,
+    pub major: u32,
+    /// Its own words for itself.
+    pub version: String,
+    pub target: String,
+    /// The program's path, then any arguments that the user gave with it.
+    pub cc: Vec<String>,
+    pub cxx: Vec<String>,
+    /// Whether its links leave out the shared libraries that nothing uses.
+    pub as_needed: bool,
+}
+
+impl CCompiler {
+    /// Asks the compiler what it is. A compiler cache in front of it is left out.
+    pub fn probe(cc: &[String], cxx: Option<&[String]>) -> Result<Result<Self, Missing>> {
+        let bare = |words: &[String]| -> Vec<String> {
+            let mut words: Vec<_> =
+                words.iter().skip_while(|word| word.ends_with("ccache")).cloned().collect();
+            if let Some(path) = words.first().and_then(|program| which::which(program).ok()) {
+                words[0] = files::text_of(path);
+            }
+            words
+        };
+        let cc = bare(cc);
+        let name = cc.first().map(|program| files::name_of(program.as_ref())).unwrap_or_default();
+        let missing = |problem: String| {
+            let package = match name.strip_prefix("clang") {
+                Some(rest) => Package::Clang(rest.trim_start_matches('-').parse().unwrap_or(SUGGESTED_LLVM)),
+                None if name.contains("-linux-") => Package::Debian(vec![cross_package(&name)]),
+                None => Package::Debian(strings(["build-essential"])),
+            };
+            Ok(Err(Missing::new(package, problem)))
+        };
+        let query = |flags: &[&str]| ask(Cmd::from_words(&cc).args(flags));
+        let macros = match query(&["-dM", "-E", "-x", "c", "/dev/null"])? {
+            Ok(macros) => macros,
+            Err(failure) => return missing(format!("the C compiler `{name}` does not work: {failure}")),
+        };
+        let number =
+            |name: &str| macros.lines().find_map(|line| line.strip_prefix(name)?.trim().parse::<u32>().ok());
+        let (family, major) = match (number("#define __clang_major__"), number("#define __GNUC__")) {
+            (Some(major), _) => (Family::Clang, major),
+            (None, Some(major)) => (Family::Gcc, major),
+            (None, None) => {
+                return missing(format!("`{name}` is neither gcc nor clang, so it cannot be profiled"));
+            }
+        };
+        let cxx = cxx.map(bare).unwrap_or_else(|| {
+            let swaps = [("clang", "clang++"), ("gcc", "g++"), ("cc", "c++")];
+            let swap = swaps.iter().find(|(c, _)| name.contains(c)).map(|(c, cxx)| name.replacen(c, cxx, 1));
+            let program = Path::new(&cc[0]).with_file_name(swap.unwrap_or(name.clone()));
+            [files::text_of(program)].into_iter().chain(cc[1..].iter().cloned()).collect()
+        });
+        Ok(Ok(Self {
+            family,
+            major,
+            version: super::version_of(Cmd::from_words(&cc))?.unwrap_or_default(),
+            target: query(&["-dumpmachine"])?.unwrap_or_default().trim().into(),
+            as_needed: family == Family::Gcc
+                && query(&["-dumpspecs"])?.is_ok_and(|specs| specs.contains(":--as-needed}")),
+            cc,
+            cxx,
+        }))
+    }
+
+    /// A working clang to stand in for this compiler: the newest one, or that of LLVM `major`.
+    pub fn clang_toolchain(
+        &self,
+        major: Option<u32>,
+        optimize: &Optimize,
+        store: &Store,
+    ) -> Result<Result<Toolchain, Missing>> {
+        let wanted = major.map(|major| format!(" {major}")).unwrap_or_default();
+        let absent = Missing::new(
+            Package::Clang(major.unwrap_or(SUGGESTED_LLVM)),
+            format!("there is no clang{wanted}"),
+        );
+        let mut first_problem = None;
+        for path in llvm::installed("clang") {
+            let words =
+                |own: &[String], path: PathBuf| [vec![files::text_of(path)], own[1..].to_vec()].concat();
+            let Ok(clang) = Self::probe(&words(&self.cc, path), None)? else { continue };
+            if major.is_none_or(|major| major == clang.major) {
+                match (Self { as_needed: self.as_needed, ..clang }).toolchain(optimize, store)? {
+                    Ok(toolchain) => return Ok(Ok(toolchain)),
+                    Err(problem) => first_problem = first_problem.or(Some(problem)),
+                }
+            }
+        }
+        Ok(Err(first_problem.unwrap_or(absent)))
+    }
+
+    /// This compiler with the profile tools of its own version, shown to work.
+    pub fn toolchain(self, optimize: &Optimize, store: &Store) -> Result<Result<Toolchain, Missing>> {
+        let name = if self.family == Family::Gcc { "gcc" } else { "clang" };
+        let label = format!("{name} {}", self.major);
+        let mut versions = BTreeMap::from([(name.into(), self.version.clone())]);
+        let (profiler, package) = match self.family {
+            Family::Clang => {
+                let package = Package::Clang(self.major);
+                match llvm::find("llvm-profdata", self.major, &[self.home()], package.clone())? {
+                    Ok(profdata) => {
+                        versions.insert("llvm-profdata".into(), profdata.version.clone());
+                        (Profiler::Llvm(profdata), package)
+                    }
+                    Err(missing) => return Ok(Err(missing)),
+                }
+            }
+            Family::Gcc => {
+                let profiler =
+                    Profiler::Gcov { tool: self.sibling("gcov-tool"), dump: self.sibling("gcov-dump") };
+                (profiler, Package::Debian(vec![format!("gcc-{}", self.major)]))
+            }
+        };
+        let toolchain = Toolchain {
+            label,
+            pin: Some(name.into()),
+            c: Some(self.clone()),
+            profiler,
+            versions,
+            notes: Vec::new(),
+        };
+        let request = Request { toolchain: &toolchain, optimize, phase: Phase::Instrument };
+        let proof =
+            toolchain.profiler.prove(&toolchain.label, &(&self, optimize.lto), store, |folder, log| {
+                files::write(&folder.join("probe.c"), "int main(void) { return 0; }\n")?;
+                let orders = self.orders(&request, folder);
+                let cc = self.cmd().folder(folder).args(orders.compile).args(orders.link);
+                cc.args(["probe.c", "-o", "probe"]).logged(log)
+            });
+        Ok(match survivable(proof)? {
+            Ok(()) => Ok(toolchain),
+            Err(failure) => {
+                Err(Missing::new(package, format!("{} cannot make a profile: {failure}", toolchain.label)))
+            }
+        })
+    }
+
+    pub fn cmd(&self) -> Cmd {
+        Cmd::from_words(&self.cc)
+    }
+
+    fn real_path(&self) -> PathBuf {
+        // A compiler cache's stand-in resolves to the cache, so the next one on PATH is taken.
+        let named = PathBuf::from(&self.cc[0]);
+        let later = which::which_all(files::name_of(&named)).into_iter().flatten();
+        let mut real = [named.clone()].into_iter().chain(later).flat_map(std::fs::canonicalize);
+        real.find(|path| !files::name_of(path).ends_with("ccache")).unwrap_or(named)
+    }
+
+    fn home(&self) -> PathBuf {
+        self.real_path().parent().map(Path::to_path_buf).unwrap_or_default()
+    }
+
+    /// gcc's tools are named as it is: `gcov-tool-12` beside `gcc-12`.
+    fn sibling(&self, tool: &str) -> PathBuf {
+        let gcc = self.real_path();
+        let name = files::name_of(&gcc);
+        let beside = name
+            .rsplit_once("gcc")
+            .map(|(before, after)| gcc.with_file_name(format!("{before}{tool}{after}")));
+        beside.filter(|path| path.is_file()).unwrap_or(tool.into())
+    }
+
+    /// The `ar`, `ranlib` or `nm` that can read this compiler's LTO objects.
+    pub fn binutil(&self, tool: &str) -> Option<PathBuf> {
+        let path = match self.family {
+            Family::Clang => self.home().join(format!("llvm-{tool}")),
+            Family::Gcc => self.sibling(&format!("gcc-{tool}")),
+        };
+        path.is_file().then_some(path)
+    }
+
+    /// The flags for `request`, in a build under `build`.
+    pub fn orders(&self, request: &Request<'_>, build: &Path) -> Orders {
+        let optimize = request.optimize;
+        let mut orders = match self.family {
+            Family::Clang => self.clang_orders(request, build),
+            Family::Gcc => gcc_orders(request, build),
+        };
+        orders.defaults.push("-O2".into());
+        orders.compile.push(format!("-ffile-prefix-map={}=.", build.display()));
+        orders.compile.push(format!("-ffile-prefix-map={}/source/=", build.display()));
+        // New flags bring new warnings, which are no fault of the project's.
+        orders.compile.extend(strings(["-Wno-error", "-ffunction-sections"]));
+        let cpu_flag = if self.target.starts_with("x86") { "-march" } else { "-mcpu" };
+        orders.compile.extend(optimize.cpu.iter().map(|cpu| format!("{cpu_flag}={cpu}")));
+        if !optimize.pie {
+            orders.defaults.push("-fno-pie".into());
+            orders.program.push("-no-pie".into());
+        }
+        if optimize.static_libc {
+            orders.program.push(if optimize.pie { "-static-pie" } else { "-static" }.into());
+        }
+        if optimize.packed_relocations {
+            orders.link.push("-Wl,-z,pack-relative-relocs".into());
+        }
+        orders
+    }
+
+    fn clang_orders(&self, request: &Request<'_>, build: &Path) -> Orders {
+        let mut orders = Orders { role: Role::Clang, ..Orders::default() };
+        if self.as_needed {
+            orders.defaults.push("-Wl,--as-needed".into());
+        }
+        orders.compile =
+            strings(["-Qunused-arguments", "-Wno-unknown-warning-option", "-Wno-backend-plugin"]);
+        // Otherwise a static function's name in the profile holds the path of its file.
+        orders.compile.extend(strings(["-mllvm", "-static-func-full-module-prefix=false"]));
+        let counts = stray_counts(build);
+        orders.compile.extend(match &request.phase {
+            Phase::Instrument => vec![format!("-fprofile-generate={}", counts.display())],
+            Phase::Refine(profile) => {
+                vec![
+                    format!("-fprofile-use={}", profile.display()),
+                    format!("-fcs-profile-generate={}", counts.display()),
+                ]
+            }
+            Phase::Apply(profile) => {
+                vec![format!("-fprofile-use={}", profile.display()), "-mllvm".into(), LLVM_EVIDENCE.into()]
+            }
+        });
+        if request.optimize.lto != Lto::Off {
+            orders
+                .compile
+                .push(if request.optimize.lto == Lto::Thin { "-flto=thin" } else { "-flto=full" }.into());
+            orders.link.push("-fuse-ld=lld".into());
+            // Context-sensitive counts are applied by the linker, whose threads would interleave.
+            if request.optimize.context_sensitive && request.is_final() {
+                orders.link.push(format!("-Wl,--thinlto-jobs=1,-mllvm,{LLVM_EVIDENCE}"));
+            }
+        }
+        orders
+    }
+}
+
+fn gcc_orders(request: &Request<'_>, build: &Path) -> Orders {
+    let mut orders = Orders { role: Role::Gcc, ..Orders::default() };
+    orders.compile.push(format!("-fprofile-prefix-path={}", build.display()));
+    match &request.phase {
+        Phase::Instrument => {
+            orders.compile.push(format!("-fprofile-generate={}", stray_counts(build).display()));
+            // The notes files hold the functions' names, which the counts do not.
+            orders.compile.extend(strings(["-fprofile-update=prefer-atomic", "-ftest-coverage"]));
+        }
+        Phase::Refine(profile) | Phase::Apply(profile) => {
+            orders.compile.push(format!("-fprofile-use={}", profile.display()));
+            // Without partial training, gcc optimizes all that training missed for size.
+            orders.compile.extend(strings(["-fprofile-partial-training", "-fprofile-correction"]));
+            orders.compile.extend(strings(["-Wno-missing-profile", "-Wno-coverage-mismatch"]));
+        }
+    }
+    if request.optimize.lto != Lto::Off {
+        orders.compile.push("-flto=auto".into());
+    }
+    // BOLT cannot follow the functions that gcc has already split.
+    if request.optimize.bolt != Switch::Off {
+        orders.compile.push("-fno-reorder-blocks-and-partition".into());
+    }
+    orders
+}
+
+/// Debian calls the package of `aarch64-linux-gnu-gcc` `gcc-aarch64-linux-gnu`.
+fn cross_package(compiler: &str) -> String {
+    format!("gcc-{}", compiler.split("-gcc").next().unwrap_or(compiler).replace('_', "-"))
+}

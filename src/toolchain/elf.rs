@@ -1,0 +1,159 @@
+//! What a built program's own file says about it.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::path::Path;
+
+use object::read::elf::{Dyn, ElfFile, FileHeader, ProgramHeader};
+use object::{Object, ObjectSection, ObjectSymbol, ReadCache, ReadRef, elf};
+use serde::{Deserialize, Serialize};
+
+use crate::store::{Digest, Key};
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+pub enum Relro {
+    #[default]
+    None,
+    Partial,
+    Full,
+}
+
+/// How much a binary keeps for debuggers.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub enum Detail {
+    #[default]
+    Stripped,
+    Symbols,
+    Debug,
+}
+
+/// A program or a shared library.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct Binary {
+    pub is_library: bool,
+    pub is_static: bool,
+    pub is_x86: bool,
+    pub pie: bool,
+    pub relro: Relro,
+    pub executable_stack: bool,
+    pub stack_protector: bool,
+    /// The shared libraries that it loads.
+    pub needed: BTreeSet<String>,
+    /// The oldest glibc that can run it.
+    pub glibc: Option<Vec<u32>>,
+    pub runpath: Option<String>,
+    pub detail: Detail,
+    pub text_size: u64,
+}
+
+/// No numbered symbol version shows that packed relocations need this glibc.
+const GLIBC_FOR_RELR: [u32; 2] = [2, 36];
+
+impl Binary {
+    /// None for anything but an ELF program or shared library.
+    pub fn read(path: &Path) -> Option<Self> {
+        with_object(path, |file| match file {
+            object::File::Elf64(file) => describe(file),
+            object::File::Elf32(file) => describe(file),
+            _ => None,
+        })
+    }
+}
+
+/// A digest of the machine code, which stripping and installing leave as it is.
+pub fn code_digest(path: &Path) -> Option<Digest> {
+    with_object(path, |file| {
+        let mut key = Key::default();
+        key.feed(file.section_by_name(".text")?.data().ok()?);
+        Some(key.digest())
+    })
+}
+
+/// The names that a binary defines, and those that it takes from shared libraries.
+pub fn symbols(path: &Path) -> (BTreeSet<String>, BTreeSet<String>) {
+    let read = with_object(path, |file| {
+        let names = |defined: bool| {
+            let all = file.symbols().chain(file.dynamic_symbols());
+            all.filter(|symbol| symbol.is_undefined() != defined)
+                .flat_map(|symbol| symbol.name().map(String::from))
+                .collect()
+        };
+        Some((names(true), names(false)))
+    });
+    read.unwrap_or_default()
+}
+
+fn with_object<T>(
+    path: &Path,
+    read: impl for<'a> FnOnce(&object::File<'a, &'a ReadCache<File>>) -> Option<T>,
+) -> Option<T> {
+    let cache = ReadCache::new(File::open(path).ok()?);
+    read(&object::File::parse(&cache).ok()?)
+}
+
+fn describe<'a, H: FileHeader, R: ReadRef<'a>>(file: &ElfFile<'a, H, R>) -> Option<Binary> {
+    let (endian, data) = (file.endian(), file.data());
+    let kind = file.elf_header().e_type(endian);
+    if kind != elf::ET_EXEC && kind != elf::ET_DYN {
+        return None;
+    }
+    let segment = |wanted| file.elf_program_headers().iter().find(|header| header.p_type(endian) == wanted);
+    let sections = file.elf_section_table();
+    let mut binary = Binary::default();
+    let (mut binds_now, mut marked_pie, mut versions) = (false, false, Vec::new());
+    if let Some((entries, link)) = sections.dynamic(endian, data).ok()? {
+        let strings = sections.strings(endian, data, link).ok()?;
+        for entry in entries {
+            let text = || Some(String::from_utf8_lossy(entry.string(endian, strings).ok()?).into_owned());
+            let value = entry.val(endian);
+            match entry.tag(endian) {
+                elf::DT_NEEDED => binary.needed.extend(text()),
+                elf::DT_RUNPATH | elf::DT_RPATH => binary.runpath = text().filter(|path| !path.is_empty()),
+                elf::DT_RELR => versions.push(GLIBC_FOR_RELR.to_vec()),
+                elf::DT_BIND_NOW => binds_now = true,
+                elf::DT_FLAGS => binds_now |= value & elf::DF_BIND_NOW.0 != 0,
+                elf::DT_FLAGS_1 => marked_pie = value & elf::DF_1_PIE.0 != 0,
+                _ => {}
+            }
+        }
+    }
+    if let Some((mut needs, link)) = sections.gnu_verneed(endian, data).ok()? {
+        let strings = sections.strings(endian, data, link).ok()?;
+        while let Some((_, mut names)) = needs.next().ok()? {
+            while let Some(name) = names.next().ok()? {
+                let name = str::from_utf8(name.name(endian, strings).ok()?).ok()?;
+                versions.extend(name.strip_prefix("GLIBC_").and_then(version_numbers));
+            }
+        }
+    }
+    let has_loader = segment(elf::PT_INTERP).is_some();
+    binary.is_library = kind == elf::ET_DYN && !has_loader && !marked_pie;
+    binary.is_static = !has_loader && !binary.is_library;
+    binary.is_x86 = file.architecture() == object::Architecture::X86_64;
+    binary.pie = kind == elf::ET_DYN;
+    binary.relro = match segment(elf::PT_GNU_RELRO) {
+        Some(_) if binds_now || binary.is_static => Relro::Full,
+        Some(_) => Relro::Partial,
+        None => Relro::None,
+    };
+    binary.executable_stack =
+        segment(elf::PT_GNU_STACK).is_none_or(|stack| stack.p_flags(endian).0 & elf::PF_X.0 != 0);
+    binary.stack_protector = file.dynamic_symbols().any(|symbol| symbol.name() == Ok("__stack_chk_fail"));
+    binary.glibc = versions.into_iter().max().filter(|_| !binary.is_static);
+    binary.detail = match [".debug_info", ".symtab"].map(|name| file.section_by_name(name).is_some()) {
+        [true, _] => Detail::Debug,
+        [false, true] => Detail::Symbols,
+        [false, false] => Detail::Stripped,
+    };
+    binary.text_size = file.section_by_name(".text").map_or(0, |text| text.size());
+    Some(binary)
+}
+
+/// `2.17` as numbers that compare in order.
+pub fn version_numbers(text: &str) -> Option<Vec<u32>> {
+    text.split('.').map(|number| number.parse().ok()).collect()
+}
+
+pub fn version_text(numbers: &[u32]) -> String {
+    numbers.iter().map(u32::to_string).collect::<Vec<_>>().join(".")
+}

@@ -1,0 +1,108 @@
+//! Finding and probing tools, and each compiler's spelling of each factor.
+
+pub mod allocator;
+pub mod bolt;
+mod c;
+pub mod elf;
+mod exit_hook;
+mod install;
+pub mod llvm;
+mod profiler;
+mod rust;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Serialize;
+
+pub use c::{CCompiler, Family};
+pub use exit_hook::SAVE_AND_DIE;
+pub use install::{Missing, Package};
+pub use profiler::Profiler;
+pub use rust::Rustc;
+
+use crate::error::{Result, survivable};
+use crate::process::Cmd;
+use crate::recipe::Optimize;
+
+/// Compilers that can profile the subject, with the tools that read their profiles.
+#[derive(Clone, Debug, Serialize)]
+pub struct Toolchain {
+    /// What reports call it.
+    pub label: String,
+    /// The value of `optimize.compiler` that chooses it, where there is a choice.
+    pub pin: Option<String>,
+    pub c: Option<CCompiler>,
+    pub profiler: Profiler,
+    /// Each tool's version, by name.
+    pub versions: BTreeMap<String, String>,
+    /// What the report must say if this toolchain is used.
+    #[serde(skip)]
+    pub notes: Vec<String>,
+}
+
+impl Toolchain {
+    /// Toolchains of one kind read each other's profiles.
+    pub fn profile_kind(&self) -> String {
+        match &self.profiler {
+            Profiler::Llvm(profdata) => format!("LLVM {}", profdata.major),
+            Profiler::Gcov { .. } => self.label.clone(),
+        }
+    }
+}
+
+/// What this machine has for building one subject.
+#[derive(Debug, Default)]
+pub struct Survey {
+    /// In order of preference.
+    pub usable: Vec<Toolchain>,
+    /// With no usable toolchain, these are what is needed. Otherwise they would give a better one.
+    pub missing: Vec<Missing>,
+}
+
+/// What a build does about profiles.
+#[derive(Clone, Debug, Serialize)]
+pub enum Phase {
+    Instrument,
+    /// Applies a profile, and instruments again after inlining.
+    Refine(PathBuf),
+    Apply(PathBuf),
+}
+
+/// One description for every profiled build of a run, so that their settings cannot drift apart.
+#[derive(Clone, Debug)]
+pub struct Request<'a> {
+    pub toolchain: &'a Toolchain,
+    pub optimize: &'a Optimize,
+    pub phase: Phase,
+}
+
+impl Request<'_> {
+    pub fn is_final(&self) -> bool {
+        matches!(self.phase, Phase::Apply(_))
+    }
+}
+
+/// Makes LLVM name each function that it applies counts to.
+pub const LLVM_EVIDENCE: &str = "-pgo-view-raw-counts=text";
+
+/// Where, within a build's folder, programs that run during the build leave their counts.
+pub fn stray_counts(build: &Path) -> PathBuf {
+    build.join("counts")
+}
+
+/// What a tool prints when asked about itself, or why it would not.
+fn ask(cmd: Cmd) -> Result<Result<String, String>> {
+    survivable(cmd.hidden_env([("LC_ALL", "C")]).deadline(Duration::from_secs(60)).read())
+}
+
+/// The first line of a tool's `--version`.
+pub fn version_of(tool: Cmd) -> Result<Option<String>> {
+    let answer = ask(tool.arg("--version"))?.ok();
+    Ok(answer.map(|text| text.lines().next().unwrap_or_default().trim().into()))
+}
+
+fn strings<const N: usize>(flags: [&str; N]) -> Vec<String> {
+    flags.map(String::from).into()
+}

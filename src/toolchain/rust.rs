@@ -1,0 +1,108 @@
+//! rustc, and its spelling of each factor.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::{LLVM_EVIDENCE, Missing, Package, Phase, Profiler, Request, llvm, stray_counts, strings};
+use crate::error::{Result, failed};
+use crate::process::Cmd;
+use crate::recipe::Lto;
+use crate::shim::orders::Orders;
+use crate::store::{Store, files};
+
+/// The rustc that Cargo uses in one project.
+#[derive(Clone, Debug, Serialize)]
+pub struct Rustc {
+    #[serde(skip)]
+    cmd: Cmd,
+    #[serde(skip)]
+    folder: PathBuf,
+    pub version: String,
+    pub host: String,
+    pub llvm: u32,
+}
+
+/// Runs one of rustup's tools as it would run in `folder`. `cargo xtask` passes its own toolchain
+/// down in a variable, which would overrule the project's pin.
+pub(super) fn in_project(cmd: Cmd, folder: &Path) -> Cmd {
+    let pins = |folder: &Path| {
+        ["rust-toolchain.toml", "rust-toolchain"].iter().any(|file| folder.join(file).exists())
+    };
+    let inherited = std::env::var_os("CARGO").is_some() && folder.ancestors().any(pins);
+    if inherited { cmd.without_env("RUSTUP_TOOLCHAIN") } else { cmd }.folder(folder)
+}
+
+impl Rustc {
+    pub fn cargo(folder: &Path) -> Cmd {
+        in_project(Cmd::new("cargo"), folder)
+    }
+
+    pub fn probe(rustc: Cmd, folder: &Path) -> Result<Self> {
+        let cmd = in_project(rustc, folder);
+        let answer = cmd.clone().arg("-vV").read()?;
+        let field = |name: &str| answer.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
+        let major = field("LLVM version:").and_then(|version| version.split('.').next()?.parse().ok());
+        let (Some(version), Some(host), Some(llvm)) = (field("rustc "), field("host:"), major) else {
+            return Err(failed!("`{cmd} -vV` does not name an LLVM version:\n{answer}"));
+        };
+        Ok(Self { cmd, folder: folder.into(), version: version.into(), host: host.into(), llvm })
+    }
+
+    /// The `llvm-profdata` of this rustc's own LLVM, shown to work.
+    pub fn profiler(&self, store: &Store) -> Result<Result<Profiler, Missing>> {
+        let sysroot = PathBuf::from(self.cmd.clone().arg("--print=sysroot").read()?.trim());
+        let near = [sysroot.join("lib/rustlib").join(&self.host).join("bin")];
+        let package = Package::RustLlvm(self.llvm, self.folder.clone());
+        let profiler = match llvm::find("llvm-profdata", self.llvm, &near, package)? {
+            Ok(profdata) => Profiler::Llvm(profdata),
+            Err(missing) => {
+                let problem = format!("{}, which rustc {} needs", missing.problem, self.version);
+                return Ok(Err(Missing { problem, ..missing }));
+            }
+        };
+        profiler.prove("rustc", self, store, |folder, log| {
+            let source = folder.join("probe.rs");
+            files::write(&source, "fn main() {}")?;
+            self.cmd.clone().arg("-Cprofile-generate").arg(source).arg("--out-dir").arg(folder).logged(log)
+        })?;
+        Ok(Ok(profiler))
+    }
+
+    /// The flags for `request`. With `own_lto`, the project's LTO settings are left as they are.
+    pub fn orders(request: &Request<'_>, build: &Path, source: &Path, own_lto: bool) -> Orders {
+        let optimize = request.optimize;
+        let mut orders = Orders::default();
+        let asked = [
+            (optimize.panic_abort, "-Cpanic=abort"),
+            (!optimize.pie, "-Crelocation-model=static"),
+            (optimize.static_libc, "-Ctarget-feature=+crt-static"),
+        ];
+        orders.defaults.extend(asked.iter().filter(|(wanted, _)| *wanted).map(|(_, flag)| flag.to_string()));
+        orders.defaults.extend(optimize.cpu.iter().map(|cpu| format!("-Ctarget-cpu={cpu}")));
+
+        orders.compile = strings(["-Ccodegen-units=1"]);
+        orders
+            .compile
+            .extend([source, build].map(|path| format!("--remap-path-prefix={}=.", path.display())));
+        orders.compile.extend(match &request.phase {
+            Phase::Instrument => vec![format!("-Cprofile-generate={}", stray_counts(build).display())],
+            Phase::Refine(profile) | Phase::Apply(profile) => {
+                vec![format!("-Cprofile-use={}", profile.display()), format!("-Cllvm-args={LLVM_EVIDENCE}")]
+            }
+        });
+        orders.compile.extend(optimize.flags.iter().cloned());
+
+        if !own_lto {
+            // Under LTO a library needs no machine code of its own, which saves generating it.
+            let bitcode_only = if optimize.lto == Lto::Off { "no" } else { "yes" };
+            orders.library =
+                vec!["-Cembed-bitcode=yes".into(), format!("-Clinker-plugin-lto={bitcode_only}")];
+            orders.link = vec!["-Cembed-bitcode=yes".into(), format!("-Clto={}", optimize.lto)];
+        }
+        if optimize.packed_relocations {
+            orders.link.push("-Clink-arg=-Wl,-z,pack-relative-relocs".into());
+        }
+        orders
+    }
+}

@@ -1,0 +1,144 @@
+//! Finding a workload's files, and its mistakes, before anything is built.
+
+use std::path::{Path, PathBuf};
+
+use globset::GlobBuilder;
+use walkdir::WalkDir;
+
+use crate::builder::Variant;
+use crate::error::Result;
+use crate::recipe::{Places, WorkloadSpec};
+use crate::source::is_source_folder;
+use crate::store::files;
+
+const MOST_INPUTS: usize = 1_000_000;
+
+/// Refuses a placeholder that would have no value, and a program that is not there.
+pub(super) fn check_commands(spec: &WorkloadSpec, places: &Places, programs: &[PathBuf]) -> Result<()> {
+    let any_variant = Variant {
+        name: String::new(),
+        tree: PathBuf::new(),
+        programs: programs.into(),
+        digest: Default::default(),
+    };
+    let mut for_setup = any_variant.places(places.clone());
+    let has_inputs = !spec.inputs.is_empty() || spec.generate.is_some();
+    for (name, _) in
+        [("input", has_inputs), ("data", spec.setup.is_some())].into_iter().filter(|(_, given)| *given)
+    {
+        for_setup = for_setup.with(name, "");
+    }
+    let for_runs = for_setup.clone().with("out", "").with("scratch", "");
+    let for_checks = for_runs.clone().with("stdout", "");
+    for (key, command) in spec.commands() {
+        let known = match key {
+            "setup" => &for_setup,
+            "check-command" => &for_checks,
+            _ => &for_runs,
+        };
+        let blame = |message| spec.origin.at(key).error(message);
+        command.words().iter().try_for_each(|word| known.check(word)).map_err(blame)?;
+        let program = places.fill(&command.words()[0]);
+        let is_known_now =
+            !program.contains('{') && spec.self_compile.is_none() && !spec.env.contains_key("PATH");
+        // A variant's own programs are first on PATH, and a C project's may not be known yet.
+        let may_be_built = !program.contains('/')
+            && (programs.is_empty() || programs.iter().any(|built| built.ends_with(&program)));
+        if is_known_now
+            && !may_be_built
+            && which::which_in(&program, std::env::var_os("PATH"), &spec.folder).is_err()
+        {
+            return Err(blame(format!("there is no program `{program}`; the subject's own is `{{bin}}`")));
+        }
+    }
+    let mut texts =
+        spec.stdin.iter().map(|text| ("stdin", text)).chain(spec.env.values().map(|text| ("env", text)));
+    texts.try_for_each(|(key, text)| {
+        for_runs.check(text).map_err(|message| spec.origin.at(key).error(message))
+    })
+}
+
+/// The files that `patterns` match, in order of name within each.
+pub(super) fn expand(
+    spec: &WorkloadSpec,
+    key: &str,
+    patterns: &[String],
+    places: &Places,
+) -> Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    for (index, pattern) in patterns.iter().enumerate() {
+        let blame = |message: String| spec.origin.at(&format!("{key}.{index}")).error(message);
+        places.check(pattern).map_err(blame)?;
+        let matches =
+            matching(pattern.trim(), places, &spec.folder).map_err(|cause| blame(cause.to_string()))?;
+        if matches.is_empty() {
+            return Err(blame(format!(
+                "no file matches {}",
+                spec.folder.join(places.fill(pattern)).display()
+            )));
+        }
+        found.extend(matches);
+        if found.len() > MOST_INPUTS {
+            return Err(blame(format!("a workload may have at most {MOST_INPUTS} files")));
+        }
+    }
+    let mut seen = std::collections::HashSet::new();
+    found.retain(|file| seen.insert(file.clone()));
+    Ok(found)
+}
+
+fn matching(pattern: &str, places: &Places, folder: &Path) -> Result<Vec<PathBuf>, globset::Error> {
+    // Only what the user wrote is a pattern: a placeholder's value may hold any character.
+    let parts: Vec<&str> = pattern.split('/').collect();
+    let is_wild = |part: &&str| places.fill_with(part, |_| String::new()).contains(['*', '?', '[', '{']);
+    let (fixed, wild) = parts.split_at(parts.iter().position(is_wild).unwrap_or(parts.len()));
+    let literal = folder.join(places.fill(pattern));
+    if wild.is_empty() || literal.is_file() {
+        let place = literal.parent().and_then(|parent| files::real_path(parent).ok());
+        return Ok(place
+            .map(|place| place.join(files::name_of(&literal)))
+            .filter(|file| file.is_file())
+            .into_iter()
+            .collect());
+    }
+    let base = files::real_path(
+        &folder.join(places.fill(&fixed.iter().map(|part| format!("{part}/")).collect::<String>())),
+    );
+    let base = base.unwrap_or_default();
+    let glob = GlobBuilder::new(&wild.join("/")).literal_separator(true).build()?.compile_matcher();
+    let depth = if wild.iter().any(|part| part.contains("**")) { usize::MAX } else { wild.len() };
+    let entries = WalkDir::new(&base).max_depth(depth).follow_links(true).sort_by_file_name().into_iter();
+    let entries = entries.filter_entry(|entry| {
+        entry.depth() == 0 || !entry.file_type().is_dir() || is_source_folder(entry.path())
+    });
+    let found =
+        entries.flatten().filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path);
+    let is_match = |path: &PathBuf| {
+        path.to_str().is_some() && path.strip_prefix(&base).is_ok_and(|name| glob.is_match(name))
+    };
+    Ok(found.filter(is_match).take(MOST_INPUTS + 1).collect())
+}
+
+/// Every word of the workload, with the placeholders that are already known filled in.
+pub(super) fn filled_words(spec: &WorkloadSpec, places: &Places) -> Vec<String> {
+    let commands = spec.commands();
+    let words =
+        commands.iter().flat_map(|(_, command)| command.words()).chain(&spec.stdin).chain(spec.env.values());
+    words.map(|word| places.fill(word)).collect()
+}
+
+/// The existing files that the workload's arguments name, also within a `sh -c` script.
+pub(super) fn named_files(spec: &WorkloadSpec, places: &Places) -> Result<Vec<PathBuf>> {
+    if let Some(stdin) = spec.stdin.as_ref().map(|stdin| spec.folder.join(places.fill(stdin))) {
+        if !files::text_of(&stdin).contains('{') && !stdin.exists() {
+            return Err(spec.origin.at("stdin").error(format!("there is no file {}", stdin.display())));
+        }
+    }
+    let words = filled_words(spec, places);
+    let pieces =
+        words.iter().flat_map(|word| word.split(['=', ' ', '<', '@', ';', '\'', '"']).chain([word.as_str()]));
+    let paths = pieces
+        .map(|piece| spec.folder.join(piece))
+        .filter(|path| path.is_file() && !path.starts_with("/proc"));
+    paths.map(|path| files::real_path(&path)).collect()
+}

@@ -1,0 +1,231 @@
+//! One run of one case against one variant.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use super::{Case, Workload};
+use crate::builder::Variant;
+use crate::error::{At, Error, Result, failed, survivable};
+use crate::process::{Cmd, Limits, Outcome, Signal, tail};
+use crate::recipe::{CommandLine, Places, Server};
+use crate::store::{Store, files};
+use crate::toolchain::SAVE_AND_DIE;
+
+/// The most that one run may print.
+const MOST_OUTPUT: u64 = 1 << 30;
+/// How long a server has between its stop signal and SIGKILL.
+const GRACE: Duration = Duration::from_secs(10);
+
+/// What a run is for, beyond its output and its time.
+#[derive(Clone, Copy, Default)]
+pub struct Conditions<'a> {
+    /// Sends an instrumented variant's counts somewhere.
+    pub collect: &'a [(String, String)],
+    /// Costs a millisecond, so timed runs go without.
+    pub exact_memory: bool,
+}
+
+/// A finished run. Its files last as long as it does.
+pub struct Run<'a> {
+    pub outcome: Outcome,
+    pub(super) workload: &'a Workload,
+    pub(super) index: usize,
+    pub(super) variant: &'a Variant,
+    pub(super) store: &'a Store,
+    pub(super) folder: PathBuf,
+    places: Places,
+    cmd: Option<Cmd>,
+}
+
+impl Workload {
+    pub(super) fn places_for(&self, case: &Case, variant: &Variant) -> Places {
+        let given = [("input", &case.input), ("data", &case.data)];
+        let given = given.into_iter().filter_map(|(name, path)| Some((name, path.as_ref()?)));
+        given.fold(variant.places(self.places.clone()), |places, (name, path)| places.with(name, path))
+    }
+
+    /// One of the workload's commands. It does not train unless it is told to.
+    pub(super) fn command(&self, words: &[String], places: &Places, variant: &Variant, folder: &Path) -> Cmd {
+        let limits = Limits {
+            time: Some(self.spec.timeout.0),
+            memory: self.spec.memory.map(|size| size.0),
+            output: Some(MOST_OUTPUT),
+        };
+        let mut cmd = Cmd::from_words(places.fill_words(words)).folder(folder).limits(limits);
+        // A backtrace shows inlining, and so differs between builds that both work.
+        cmd = cmd
+            .without_env("RUST_BACKTRACE")
+            .without_env("GCOV_PREFIX")
+            .hidden_env([("LLVM_PROFILE_FILE", "/dev/null")]);
+        cmd = cmd.hidden_env(self.spec.env.iter().map(|(name, value)| (name, places.fill(value))));
+        match variant.paths().first() {
+            Some(program) => {
+                cmd.hidden_env([("PGOFORGE_BIN", program)]).first_on_path(program.parent().unwrap_or(program))
+            }
+            None => cmd,
+        }
+    }
+
+    /// Runs case number `index`, however it ends. Its folders have the same paths for every variant.
+    pub fn run<'a>(
+        &'a self,
+        index: usize,
+        variant: &'a Variant,
+        store: &'a Store,
+        conditions: Conditions<'_>,
+    ) -> Result<Run<'a>> {
+        let case = &self.cases[index];
+        let name = crate::store::Key::new(self.name()).with(&self.key).digest();
+        let folder = store.scratch(&format!("{}-{index}", name.short()))?;
+        ["out", "scratch"].iter().try_for_each(|name| files::create_folder(&folder.join(name)))?;
+        let places = self
+            .places_for(case, variant)
+            .with("out", folder.join("out"))
+            .with("scratch", folder.join("scratch"));
+        let mut run = Run {
+            outcome: Outcome::default(),
+            workload: self,
+            index,
+            variant,
+            store,
+            folder,
+            places,
+            cmd: None,
+        };
+        if let Some(source) = case.data.as_ref().filter(|_| self.spec.self_compile.is_some()) {
+            files::copy_tree(source, &run.working_folder())?;
+        }
+        self.spec.before.iter().try_for_each(|before| run.aside(before))?;
+
+        let mut cmd = match &case.harness {
+            Some(tests) => self
+                .command(&tests.words, &run.places, variant, &tests.folder)
+                .hidden_env(tests.aim_at(variant)?),
+            None => run.command(&self.spec.run),
+        };
+        let stdin = self.spec.stdin.as_ref().map(|file| run.working_folder().join(run.places.fill(file)));
+        cmd = cmd.stdin(stdin).hidden_env(conditions.collect.iter().cloned());
+        let (outcome, cmd) = match &self.spec.server {
+            Some(server) => run.serve(&cmd, server, conditions)?,
+            None if conditions.exact_memory => {
+                (run.finish(&cmd.clone().launched_by(&store.launcher(), run.folder.join("usage")))?, cmd)
+            }
+            None => (run.finish(&cmd)?, cmd),
+        };
+        (run.outcome, run.cmd) = (outcome, Some(cmd));
+        Ok(run)
+    }
+}
+
+impl Run<'_> {
+    /// This run, unless it ended in a way that the recipe does not expect.
+    pub fn expected(self) -> Result<Self> {
+        let statuses = &self.workload.spec.status;
+        if self.outcome.ending.code().is_some_and(|code| statuses.contains(&code)) {
+            return Ok(self);
+        }
+        let cmd = self.cmd.as_ref().expect("set when the run finished");
+        let error = self.failure(cmd, self.outcome, ["stdout", "stderr"])?;
+        Err(match self.outcome.ending.code() {
+            Some(code) => {
+                error.advise(format!("If that is meant to happen, add {code} to the workload's `status`."))
+            }
+            None => error,
+        })
+    }
+
+    /// Where the subject, compiling itself, left the second-stage compiler.
+    pub fn second_stage(&self) -> Option<PathBuf> {
+        Some(self.working_folder().join(self.workload.spec.self_compile.as_ref()?))
+    }
+
+    /// Runs an untimed command beside the run, which must exit with 0.
+    pub(super) fn aside(&self, line: &CommandLine) -> Result<()> {
+        let cmd = self.command(line);
+        let file = self.create("aside")?;
+        let outcome = cmd.start(file.try_clone().at("open", &self.folder)?, file)?.wait()?;
+        if outcome.ending.is_success() { Ok(()) } else { Err(self.failure(&cmd, outcome, ["aside"])?) }
+    }
+
+    fn working_folder(&self) -> PathBuf {
+        match self.workload.spec.self_compile {
+            Some(_) => self.folder.join("source"),
+            None => self.workload.spec.folder.clone(),
+        }
+    }
+
+    fn command(&self, line: &CommandLine) -> Cmd {
+        let places = self.places.clone().with("stdout", self.folder.join("stdout"));
+        let cmd = self.workload.command(line.words(), &places, self.variant, &self.working_folder());
+        if self.workload.spec.self_compile.is_none() {
+            return cmd;
+        }
+        // With a warm cache, a compiler would have next to nothing to do.
+        cmd.hidden_env([("XDG_CACHE_HOME", self.folder.join("scratch"))])
+            .hidden_env([("CCACHE_DISABLE", "1")])
+    }
+
+    fn create(&self, name: &str) -> Result<File> {
+        File::create(self.folder.join(name)).at("create", self.folder.join(name))
+    }
+
+    fn finish(&self, cmd: &Cmd) -> Result<Outcome> {
+        cmd.start(self.create("stdout")?, self.create("stderr")?)?.wait()
+    }
+
+    /// Starts the server, drives it, and stops it. The time and the output are the client's, and
+    /// the memory is the server's.
+    fn serve(&self, cmd: &Cmd, server: &Server, conditions: Conditions<'_>) -> Result<(Outcome, Cmd)> {
+        let log = self.create("server")?;
+        let running = cmd.start(log.try_clone().at("open", &self.folder)?, log)?;
+        let began = Instant::now();
+        while let Err(unready) = survivable(self.aside(&server.ready))? {
+            if running.has_ended() {
+                return Err(self
+                    .failure(cmd, running.wait()?, ["server"])?
+                    .advise("The server ended before it was ready."));
+            }
+            if began.elapsed() > self.workload.spec.timeout.0.min(Duration::from_secs(120)) {
+                return Err(failed!("the server never became ready: {unready}"));
+            }
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        let client = self.command(&server.client).hidden_env(conditions.collect.iter().cloned());
+        let outcome = self.finish(&client)?;
+        let signal = server.stop_signal().unwrap_or(Signal::SIGTERM);
+        running.stop(
+            if signal == Signal::SIGKILL && !conditions.collect.is_empty() { SAVE_AND_DIE } else { signal },
+            GRACE,
+        );
+        Ok((Outcome { memory: running.wait()?.memory, ..outcome }, client))
+    }
+
+    /// Keeps the streams as a log, and describes the failure.
+    fn failure<const N: usize>(&self, cmd: &Cmd, outcome: Outcome, streams: [&str; N]) -> Result<Error> {
+        const MOST_KEPT: u64 = 16 << 20;
+        let described = self.workload.describe(self.index);
+        let log = self.store.log(&format!("{} {described}", self.variant.name))?;
+        let mut kept = File::options().append(true).open(log.path()).at("open", log.path())?;
+        let mut last_lines = String::new();
+        for stream in streams.map(|name| self.folder.join(name)) {
+            let copied = File::open(&stream)
+                .and_then(|file| std::io::copy(&mut std::io::Read::take(file, MOST_KEPT), &mut kept));
+            if copied.at("write", log.path())? > 0 {
+                last_lines = tail(&stream);
+            }
+        }
+        let error = cmd.failure(outcome.ending, &last_lines, Some(log.path()));
+        let error = error.during(format!("{described} failed with the {} build", self.variant.name));
+        Ok(match last_lines.contains(&files::text_of(self.store.path("build"))) {
+            true => error.advise("The program leans on the folder that it was built in. Have it find its files through `{tree}`."),
+            false => error,
+        })
+    }
+}
+
+impl Drop for Run<'_> {
+    fn drop(&mut self) {
+        let _ = files::remove(&self.folder);
+    }
+}
