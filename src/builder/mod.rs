@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 pub use cargo::{Harness, target_folder};
-pub use relink::Links;
+pub use relink::{Links, Relink};
 pub use site::{Built, Site};
 pub use variant::Variant;
 

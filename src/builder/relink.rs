@@ -10,6 +10,22 @@ use crate::shim::orders::Link;
 use crate::store::files;
 use crate::toolchain::elf::{Binary, Detail, code_digest};
 
+/// How a link is to differ from the first.
+#[derive(Clone, Debug, Default)]
+pub struct Relink {
+    /// Linked first, so that their symbols win and the libraries after them can serve them.
+    pub first: Vec<PathBuf>,
+    pub flags: Vec<String>,
+    /// Otherwise it is stripped as the shipped program is.
+    pub with_symbols: bool,
+    /// Takes the place of the object that rustc made.
+    pub object: Option<PathBuf>,
+}
+
+fn is_rustc_object(word: &OsString) -> bool {
+    word.as_encoded_bytes().ends_with(b".rcgu.o")
+}
+
 /// The links that made a variant's programs.
 pub struct Links<'a> {
     site: &'a Site<'a>,
@@ -41,16 +57,21 @@ impl<'a> Links<'a> {
         words.any(|word| word == "-fuse-ld=lld" || word == "-fuse-ld=mold")
     }
 
-    /// Links program number `index` to `output`, with `extra` flags. Unless `with_symbols`, it is
-    /// stripped as the shipped one is.
-    pub fn link(
-        &self,
-        index: usize,
-        extra: &[String],
-        with_symbols: bool,
-        output: &Path,
-        log: &Log,
-    ) -> Result<()> {
+    /// The bitcode of program number `index` after rustc's LTO, if that made it one object.
+    pub fn bitcode(&self, index: usize) -> Option<PathBuf> {
+        let (_, link) = self.kept[index].as_ref()?;
+        let [object] = link.command.iter().filter(|word| is_rustc_object(word)).collect::<Vec<_>>()[..]
+        else {
+            return None;
+        };
+        let object = self.built.kept().join(Path::new(object).strip_prefix(self.site.root()).ok()?);
+        let bitcode = object.with_file_name(format!("{}.bc", files::name_of(&object).split('.').next()?));
+        bitcode.is_file().then_some(bitcode)
+    }
+
+    /// Links program number `index` to `output`.
+    pub fn link(&self, index: usize, relink: &Relink, output: &Path, log: &Log) -> Result<()> {
+        let with_symbols = relink.with_symbols;
         let program = &self.built.variant.paths()[index];
         let (Some((kept, link)), Some(shipped)) = (&self.kept[index], Binary::read(program)) else {
             return Err(failed!("pgoforge did not see {} being linked", files::name_of(program)));
@@ -68,11 +89,12 @@ impl<'a> Links<'a> {
             _ => None,
         };
         let runpath = shipped.runpath.iter().flat_map(|path| ["-Xlinker", "-rpath", "-Xlinker", path]);
-        let cmd = Cmd::from_words(without_finishing(&link.command))
-            .args(strip)
-            .args(runpath)
-            .args(["-x", "none"])
-            .args(extra);
+        let swap = |word: OsString| {
+            relink.object.clone().filter(|_| is_rustc_object(&word)).map_or(word, OsString::from)
+        };
+        let mut words: Vec<_> = without_finishing(&link.command).into_iter().map(swap).collect();
+        words.splice(1..1, relink.first.iter().map(OsString::from));
+        let cmd = Cmd::from_words(words).args(strip).args(runpath).args(&relink.flags);
         let cmd = cmd.arg("-o").arg(output).folder(&link.folder).hidden_env([("PATH", &link.path)]);
 
         files::remove(output)?;

@@ -121,6 +121,12 @@ impl Job {
         Ok(self.0.open()?.source()?.root)
     }
 
+    /// The generic build's program, built if need be.
+    pub fn generic(&self) -> Result<PathBuf> {
+        let workspace = self.0.open()?;
+        Ok(Session::open(&workspace)?.generic(&mut Record::default())?.paths().remove(0))
+    }
+
     /// Runs each training workload with a binary that was instrumented elsewhere, with `env` set.
     pub fn exercise(&self, binary: impl AsRef<Path>, env: &[(String, String)]) -> Result<()> {
         let workspace = self.0.open()?;

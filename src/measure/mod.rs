@@ -33,9 +33,10 @@ pub fn sample(
     loop {
         let round = pairs.round(&vec![true; variants.len()])?;
         let count = pairs.samples.pairs();
-        let is_tight = || {
-            (1..variants.len()).all(|index| pairs.samples.speedup(0, index).margin() <= settings.precision.0)
-        };
+        // The further a ratio is from 1, the less its last digits matter.
+        let is_tight =
+            |found: Estimate| found.margin() <= settings.precision.0 * (1.0 + 5.0 * found.log.abs());
+        let is_tight = || (1..variants.len()).all(|index| is_tight(pairs.samples.speedup(0, index)));
         let is_enough = count >= PAIRS_TO_TRUST && pairs.spent >= budget / 10 && is_tight();
         if is_enough || (count >= FEWEST_PAIRS && pairs.spent + round > budget) {
             return Ok(pairs.samples);

@@ -7,17 +7,17 @@ use std::thread::Scope;
 
 use super::factor::Factor;
 use super::{Forge, Session};
-use crate::builder::{Links, Variant};
+use crate::builder::{Links, Relink, Variant};
 use crate::error::{Error, Result, failed, survivable};
-use crate::process::{Cancel, Log};
+use crate::process::{Cancel, Log, cores, spread};
 use crate::profile::Profile;
 use crate::profile::bolt::{self, Edges};
-use crate::recipe::Switch;
 use crate::store::{Digest, Key, files};
 use crate::toolchain::allocator::{self, Allocator};
 use crate::toolchain::bolt::Bolt;
+use crate::toolchain::copies::{CodeGenerator, Width};
 use crate::toolchain::elf::Binary;
-use crate::toolchain::{Missing, Toolchain};
+use crate::toolchain::{Missing, Profiler, Toolchain};
 use crate::workload::Conditions;
 
 /// Each of BOLT's processes writes a whole file, so a workload with very many inputs is sampled.
@@ -35,8 +35,7 @@ impl Allocators {
         let project = session.builder.project();
         let only_libraries =
             !project.programs.is_empty() && project.programs.iter().all(|program| program.starts_with("lib"));
-        let wanted = Factor::all()
-            .filter(|factor| factor.switch(&session.recipe().optimize) != Switch::Off && !only_libraries);
+        let wanted = Factor::wanted(session).filter(|_| !only_libraries);
         let wanted =
             wanted.filter_map(
                 |factor| if let Factor::Allocator(allocator) = factor { Some(allocator) } else { None },
@@ -88,6 +87,14 @@ pub struct Candidates<'a> {
     pub toolchain: &'a Toolchain,
     pub profile: &'a Profile,
     bolt: OnceCell<Result<Bolt, Missing>>,
+    code_generator: OnceCell<Result<CodeGenerator, Missing>>,
+}
+
+fn once<T>(cell: &OnceCell<T>, find: impl FnOnce() -> Result<T>) -> Result<&T> {
+    match cell.get() {
+        Some(found) => Ok(found),
+        None => find().map(|found| cell.get_or_init(|| found)),
+    }
 }
 
 impl<'a> Candidates<'a> {
@@ -97,14 +104,11 @@ impl<'a> Candidates<'a> {
         toolchain: &'a Toolchain,
         profile: &'a Profile,
     ) -> Self {
-        Self { forge, links, toolchain, profile, bolt: OnceCell::new() }
+        Self { forge, links, toolchain, profile, bolt: OnceCell::new(), code_generator: OnceCell::new() }
     }
 
     pub fn bolt(&self) -> Result<&Result<Bolt, Missing>> {
-        if self.bolt.get().is_none() {
-            let _ = self.bolt.set(Bolt::find()?);
-        }
-        Ok(self.bolt.get().expect("just set"))
+        once(&self.bolt, Bolt::find)
     }
 
     /// The final build as it is.
@@ -122,9 +126,41 @@ impl<'a> Candidates<'a> {
         let store = self.forge.session.store();
         let step =
             store.quiet_step(Key::new("symbols").with(self.links.built.key()).with(&index), |folder| {
-                self.links.link(index, &[], true, &folder.join("program"), &store.log("link with symbols")?)
+                self.links.link(
+                    index,
+                    &Relink { with_symbols: true, ..Relink::default() },
+                    &folder.join("program"),
+                    &store.log("link with symbols")?,
+                )
             })?;
         Ok(step.folder.join("program"))
+    }
+
+    pub fn code_generator(&self) -> Result<&Result<CodeGenerator, Missing>> {
+        let Profiler::Llvm(profdata) = &self.toolchain.profiler else { return Err(failed!("it needs LLVM")) };
+        once(&self.code_generator, || CodeGenerator::beside(profdata))
+    }
+
+    /// The object of program number `index` with narrower copies. Every width that may be raced
+    /// is generated at once, each on its own core.
+    pub fn narrowed(&self, index: usize, width: Width) -> Result<PathBuf> {
+        let (session, built) = (self.forge.session, self.links.built);
+        let generator = self.code_generator()?.clone().map_err(Missing::into_error)?;
+        let bitcode = self.links.bitcode(index).ok_or_else(|| failed!("rustc left no bitcode"))?;
+        let shipped = Binary::read(&built.variant.paths()[index]).unwrap_or_default();
+        let widths = Factor::wanted(session)
+            .filter_map(|factor| if let Factor::Copies(width) = factor { Some(width) } else { None });
+        let widths: Vec<_> = widths.collect();
+        let object = |folder: &Path, width: Width| folder.join(format!("{width}.o"));
+        let key = Key::new("copies").with(built.key()).with(&index).with(&generator).with(&widths);
+        let step = session.store().quiet_step(key, |folder| {
+            let log = session.store().log("narrow the copies")?;
+            spread(widths.len(), cores(), |which| {
+                generator.narrow(&bitcode, widths[which], &shipped, &object(folder, widths[which]), &log)
+            })
+            .map(drop)
+        })?;
+        Ok(object(&step.folder, width))
     }
 
     /// A Rust crate defines `__rust_alloc` only for a `#[global_allocator]`.
@@ -158,20 +194,25 @@ impl<'a> Candidates<'a> {
         let step = store.step(&format!("link with {name}"), key, |folder, log| {
             let tree = folder.join("tree");
             files::copy_tree(&plain.tree, &tree)?;
-            let mut flags = vec![Vec::new(); plain.programs.len()];
-            let mut for_bolt = Vec::new();
+            let mut relinks = vec![None; plain.programs.len()];
             for factor in factors {
-                let own = factor.link_flags(self, folder)?;
                 for (index, _) in
                     self.obstacles(*factor)?.iter().enumerate().filter(|(_, obstacle)| obstacle.is_none())
                 {
-                    flags[index].extend(own.iter().cloned());
-                    for_bolt.extend((*factor == Factor::Bolt).then_some(index));
+                    factor.apply(relinks[index].get_or_insert_default(), self, index, folder)?;
                 }
             }
-            for (index, flags) in flags.iter().enumerate().filter(|(_, flags)| !flags.is_empty()) {
-                let output = files::real_path(&tree.join(&plain.programs[index]))?;
-                self.links.link(index, flags, for_bolt.contains(&index), &output, log)?;
+            let mut for_bolt = Vec::new();
+            for (index, relink) in
+                relinks.iter().enumerate().filter_map(|(index, relink)| Some((index, relink.as_ref()?)))
+            {
+                self.links.link(
+                    index,
+                    relink,
+                    &files::real_path(&tree.join(&plain.programs[index]))?,
+                    log,
+                )?;
+                for_bolt.extend(relink.with_symbols.then_some(index));
             }
             if !for_bolt.is_empty() {
                 self.reorder(
@@ -180,6 +221,14 @@ impl<'a> Candidates<'a> {
                     &folder.join("bolt"),
                     log,
                 )?;
+            }
+            // How a file was written decides the size of its pages in the cache, which a short run
+            // can feel. So every variant's programs come out of the same copy.
+            for program in &plain.programs {
+                let (program, written) = (files::real_path(&tree.join(program))?, folder.join("written"));
+                files::rename(&program, &written)?;
+                files::copy(&written, &program)?;
+                files::remove(&written)?;
             }
             Digest::of_tree(&tree)
         })?;

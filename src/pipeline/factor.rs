@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::Session;
 use super::candidate::Candidates;
+use crate::builder::Relink;
 use crate::error::{Result, failed};
 use crate::profile::Counts;
 use crate::recipe::{AllocatorChoice, Optimize, Switch};
@@ -14,13 +15,15 @@ use crate::store::files;
 use crate::toolchain::Missing;
 use crate::toolchain::allocator::{self, Allocator};
 use crate::toolchain::bolt::Bolt;
-use crate::toolchain::elf::Binary;
+use crate::toolchain::copies::Width;
+use crate::toolchain::elf::{Binary, Detail};
 
 const HUGE_PAGE: u64 = 2 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub enum Factor {
     Allocator(Allocator),
+    Copies(Width),
     FunctionOrder,
     FoldCode,
     HugePages,
@@ -35,10 +38,15 @@ pub struct Heat {
     pub rivals: bool,
 }
 
-pub const HEATS: [Heat; 3] = [
+pub const HEATS: [Heat; 4] = [
     Heat {
         name: "allocators",
         factors: &[Factor::Allocator(Allocator::Mimalloc), Factor::Allocator(Allocator::Jemalloc)],
+        rivals: true,
+    },
+    Heat {
+        name: "narrow copies",
+        factors: &[Factor::Copies(Width::Words), Factor::Copies(Width::Tags)],
         rivals: true,
     },
     Heat {
@@ -53,6 +61,7 @@ impl fmt::Display for Factor {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Allocator(allocator) => allocator.fmt(out),
+            Self::Copies(width) => write!(out, "{} ({width})", self.key()),
             other => out.write_str(other.key()),
         }
     }
@@ -63,10 +72,16 @@ impl Factor {
         HEATS.iter().flat_map(|heat| heat.factors).copied()
     }
 
+    /// Those that the recipe has not turned off.
+    pub fn wanted(session: &Session<'_>) -> impl Iterator<Item = Self> {
+        Self::all().filter(|factor| factor.switch(&session.recipe().optimize) != Switch::Off)
+    }
+
     /// Its key under `[optimize]`.
     pub fn key(self) -> &'static str {
         match self {
             Self::Allocator(_) => "allocator",
+            Self::Copies(_) => "narrow-copies",
             Self::FunctionOrder => "function-order",
             Self::FoldCode => "fold-code",
             Self::HugePages => "huge-pages",
@@ -74,13 +89,24 @@ impl Factor {
         }
     }
 
-    pub fn switch(self, optimize: &Optimize) -> Switch {
+    /// The values of its key that ask for it, and that ask for none of its kind.
+    pub fn values(self) -> (String, &'static str) {
         match self {
-            Self::Allocator(_) if optimize.allocator == AllocatorChoice::Auto => Switch::Auto,
-            Self::Allocator(allocator) if optimize.allocator.to_string() == allocator.to_string() => {
-                Switch::On
-            }
-            Self::Allocator(_) => Switch::Off,
+            Self::Allocator(allocator) => (allocator.to_string(), "system"),
+            Self::Copies(width) => (width.to_string(), "off"),
+            _ => ("on".into(), "off"),
+        }
+    }
+
+    pub fn switch(self, optimize: &Optimize) -> Switch {
+        let among_rivals = |chosen: String| match chosen {
+            _ if chosen == "auto" => Switch::Auto,
+            _ if chosen == self.values().0 => Switch::On,
+            _ => Switch::Off,
+        };
+        match self {
+            Self::Allocator(_) => among_rivals(optimize.allocator.to_string()),
+            Self::Copies(_) => among_rivals(optimize.narrow_copies.to_string()),
             Self::FunctionOrder => optimize.function_order,
             Self::FoldCode => optimize.fold_code,
             Self::HugePages => optimize.huge_pages,
@@ -98,6 +124,13 @@ impl Factor {
                 Some("the program has an allocator of its own (`#[global_allocator]`)".into())
             }
             Self::Allocator(_) => allocator::obstacle(&candidates.with_symbols(index)?, &binary),
+            Self::Copies(_) if candidates.links.bitcode(index).is_none() => {
+                Some("it is for Rust programs under fat LTO".into())
+            }
+            Self::Copies(_) if binary.detail == Detail::Debug => {
+                Some("it would lose the program's debug information".into())
+            }
+            Self::Copies(_) => candidates.code_generator()?.as_ref().err().map(Missing::to_string),
             Self::FunctionOrder | Self::FoldCode => {
                 unless(candidates.links.uses_lld(), "the project's linker is not lld or mold")
             }
@@ -109,14 +142,24 @@ impl Factor {
         })
     }
 
-    /// What it adds to a link. Any file that this needs goes in `folder`.
-    pub fn link_flags(self, candidates: &Candidates<'_>, folder: &Path) -> Result<Vec<String>> {
-        Ok(match self {
-            Self::Allocator(allocator) => vec![
-                files::text_of(candidates.forge.allocators.get(allocator)?.object),
-                "-lpthread".into(),
-                "-lc".into(),
-            ],
+    /// Adds it to the link of program number `index`. Any file that this needs goes in `folder`.
+    pub fn apply(
+        self,
+        relink: &mut Relink,
+        candidates: &Candidates<'_>,
+        index: usize,
+        folder: &Path,
+    ) -> Result<()> {
+        relink.with_symbols |= self == Self::Bolt;
+        relink.flags.extend(match self {
+            Self::Copies(width) => {
+                relink.object = Some(candidates.narrowed(index, width)?);
+                Vec::new()
+            }
+            Self::Allocator(allocator) => {
+                relink.first.push(candidates.forge.allocators.get(allocator)?.object);
+                vec!["-pthread".into()]
+            }
             Self::FunctionOrder => {
                 let list = folder.join("order");
                 let counts = Counts::read(&candidates.toolchain.profiler, &candidates.profile.data, None)?;
@@ -131,7 +174,8 @@ impl Factor {
             // The kernel can map a file with huge pages only where its offsets and addresses line up on them.
             Self::HugePages => vec![format!("-Wl,-z,max-page-size={HUGE_PAGE},-z,separate-code")],
             Self::Bolt => vec!["-Wl,--emit-relocs".into()],
-        })
+        });
+        Ok(())
     }
 }
 

@@ -3,6 +3,7 @@
 use super::candidate::{Candidate, Candidates};
 use super::factor::{Factor, HEATS, Heat};
 use super::gates;
+use crate::builder::Variant;
 use crate::error::{Result, failed, survivable};
 use crate::measure::{Standing, race};
 use crate::process::machine;
@@ -72,14 +73,16 @@ fn run_heat(candidates: &Candidates<'_>, heat: &Heat, best: Entrant, record: &mu
             Err(reason) => record.factors.push(FactorFacts::unmeasured(factor, false, reason)),
         }
     }
-    let standings = standings(candidates, heat, &best, &entrants)?;
+    let runners = [&best].into_iter().chain(entrants.iter().map(|(_, entrant)| entrant));
+    let variants: Vec<_> = runners.map(|entrant| &entrant.candidate.variant).collect();
+    let standings = standings(candidates, heat.name, heat.rivals, &raced(candidates)?, &variants)?;
     let mut winners: Vec<usize> = Vec::new();
     let first_fact = record.factors.len();
     for (index, (factor, entrant)) in entrants.iter().enumerate() {
         let standing = standings.as_ref().ok().map(|standings| &standings[index]);
         let verdict = match &standings {
             _ if is_asked(*factor) => Ok("the recipe asks for it"),
-            Ok(standings) => judge(&standings[index], recipe.gate.max_slowdown.0),
+            Ok(standings) => judge(candidates, entrant, &standings[index])?,
             Err(reason) => Err(reason.clone()),
         };
         winners.extend(verdict.is_ok().then_some(index));
@@ -123,12 +126,33 @@ fn run_heat(candidates: &Candidates<'_>, heat: &Heat, best: Entrant, record: &mu
     })
 }
 
-fn judge(standing: &Standing, max_slowdown: f64) -> Result<&'static str, String> {
-    match standing.workloads.iter().find(|(_, speedup)| speedup.slower_than(max_slowdown)) {
-        _ if !standing.wins() => Err("it did not win with confidence".into()),
-        Some((name, speedup)) => Err(format!("it slows workload `{name}` to {speedup}")),
-        None => Ok("it won its race"),
+/// A winner may lose some of the gain so far on one workload, but must not leave it behind the generic build.
+fn judge(
+    candidates: &Candidates<'_>,
+    entrant: &Entrant,
+    standing: &Standing,
+) -> Result<Result<&'static str, String>> {
+    if !standing.wins() {
+        return Ok(Err("it did not win with confidence".into()));
     }
+    let most = candidates.forge.session.recipe().gate.max_slowdown.0;
+    let slowed = |standing: &Standing, name: &str| {
+        standing.workloads.iter().any(|(other, speedup)| other == name && speedup.slower_than(most))
+    };
+    let mut workloads = raced(candidates)?;
+    workloads.retain(|workload| slowed(standing, workload.name()));
+    if workloads.is_empty() {
+        return Ok(Ok("it won its race"));
+    }
+    let variants = [&candidates.forge.generic, &entrant.candidate.variant];
+    Ok(standings(candidates, "the generic build", false, &workloads, &variants)?.and_then(|found| {
+        match workloads.iter().find(|workload| slowed(&found[0], workload.name())) {
+            Some(workload) => {
+                Err(format!("it would leave workload `{}` slower than the generic build", workload.name()))
+            }
+            None => Ok("it won its race"),
+        }
+    }))
 }
 
 /// The best variant so far with `added` on top, or why there can be none.
@@ -204,39 +228,35 @@ fn raced<'a>(candidates: &Candidates<'a>) -> Result<Vec<&'a Workload>> {
 
 fn standings(
     candidates: &Candidates<'_>,
-    heat: &Heat,
-    best: &Entrant,
-    entrants: &[(Factor, Entrant)],
+    name: &str,
+    rivals: bool,
+    workloads: &[&Workload],
+    variants: &[&Variant],
 ) -> Result<Result<Vec<Standing>, String>> {
-    if entrants.is_empty() {
+    if variants.len() < 2 {
         return Ok(Ok(Vec::new()));
     }
     let session = candidates.forge.session;
-    let (workloads, budget) = (raced(candidates)?, session.recipe().measure.race_time.0);
-    let variants: Vec<_> = [best]
-        .into_iter()
-        .chain(entrants.iter().map(|(_, entrant)| entrant))
-        .map(|entrant| &entrant.candidate.variant)
-        .collect();
+    let budget = session.recipe().measure.race_time.0;
     let key = Key::new("race")
         .with(&variants.iter().map(|variant| &variant.digest).collect::<Vec<_>>())
         .with(&budget)
         .with(&machine());
     let key =
         key.with(&workloads.iter().map(|workload| (&workload.key, workload.spec.weight)).collect::<Vec<_>>());
-    let step = session.store().step(&format!("race {}", heat.name), key, |_, _| {
-        race(&workloads, &variants, heat.rivals, budget, session.store())
+    let step = session.store().step(&format!("race {name}"), key, |_, _| {
+        race(workloads, variants, rivals, budget, session.store())
     });
     Ok(survivable(step)?.map(|step| step.facts).map_err(|failure| format!("its race failed: {failure}")))
 }
 
 fn pin(candidates: &Candidates<'_>, kept: &[Factor]) -> String {
-    let allocator = kept.iter().find(|factor| matches!(factor, Factor::Allocator(_)));
-    let mut lines = vec![("allocator", allocator.map_or("system".into(), Factor::to_string))];
-    let switches = Factor::all().filter(|factor| !matches!(factor, Factor::Allocator(_)));
-    lines.extend(
-        switches.map(|factor| (factor.key(), if kept.contains(&factor) { "on" } else { "off" }.into())),
-    );
+    let mut lines: Vec<_> =
+        Factor::all().map(|factor| (factor.key(), factor.values().1.to_string())).collect();
+    lines.dedup();
+    for (key, value) in &mut lines {
+        kept.iter().filter(|factor| factor.key() == *key).for_each(|factor| *value = factor.values().0);
+    }
     lines.extend(candidates.toolchain.pin.clone().map(|compiler| ("compiler", compiler)));
     lines.iter().fold("[optimize]".into(), |text, (key, value)| format!("{text}\n{key} = \"{value}\""))
 }

@@ -58,7 +58,7 @@ impl<'a> Session<'a> {
         let is_ours = workspace.out.owns();
         let mut apart: Vec<PathBuf> = own_output_files();
         apart.extend(recipe.origin.path().map(Path::to_path_buf));
-        apart.extend([store.path(""), store.path("").with_file_name(".gitignore")]);
+        apart.extend(store.footprint());
         let is_source = move |path: &Path| !is_ours(path) && !apart.iter().any(|other| other == path);
         let inputs =
             workloads.all().into_iter().flat_map(|workload| workload.files.iter().cloned()).collect();

@@ -61,7 +61,7 @@ impl Settings {
     pub fn open(&self) -> Result<Workspace> {
         let events = Events::new(self.observer.clone());
         let (recipe, work, out) = self.locate()?;
-        if out.folder.starts_with(files::real_path(&work)?.join("store")) {
+        if out.folder.starts_with(files::real_path(&work.join("store"))?) {
             return Err(crate::error::usage!("--out cannot lie inside the work folder's `store`"));
         }
         let store = Store::open(&work, events)?;

@@ -3,6 +3,7 @@
 mod host;
 mod log;
 mod running;
+mod spread;
 mod supervisor;
 
 use std::collections::BTreeMap;
@@ -16,6 +17,7 @@ use std::time::Duration;
 pub use host::{cores, is_root, machine, own_output_files};
 pub use log::{Log, redact, tail};
 pub use running::{Ending, Outcome, Signal};
+pub use spread::spread;
 pub use supervisor::{Cancel, check_interrupt, stop_on_signals};
 
 use crate::error::{At, Error, Result};

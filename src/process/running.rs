@@ -96,7 +96,9 @@ impl Cmd {
     /// Starts the command with its output going to these files.
     pub fn start(&self, stdout: File, stderr: File) -> Result<Running> {
         supervisor::check_interrupt()?;
-        let program = self.locate()?;
+        let found = self.locate()?;
+        let program =
+            if self.program.as_encoded_bytes().contains(&b'/') { self.program.clone() } else { found.into() };
         let mut expression = match &self.launcher {
             Some((launcher, report)) => {
                 let front = [report.as_os_str(), program.as_os_str()];
@@ -110,9 +112,7 @@ impl Cmd {
                 Variable::Removed => expression.env_remove(name),
             };
         }
-        if let Some(folder) = &self.folder {
-            expression = expression.dir(folder);
-        }
+        let folder = self.folder.clone();
         let stdin = self.stdin.as_deref().unwrap_or(Path::new("/dev/null"));
         let streams = [&stdout, &stderr].map(File::try_clone).into_iter().flatten().collect();
         let began = Arc::new(Mutex::new(Instant::now()));
@@ -123,6 +123,8 @@ impl Cmd {
             .stderr_file(stderr)
             .unchecked()
             .before_spawn(move |command| {
+                // duct's own `dir` makes `./configure` absolute, and such scripts act on their `$0`.
+                folder.iter().for_each(|folder| _ = command.current_dir(folder));
                 command.process_group(0);
                 *clock.lock().expect("no holder panics") = Instant::now();
                 Ok(())

@@ -66,8 +66,8 @@ pub fn train(
         |folder| {
             let raw = folder.join("raw");
             files::create_folder(&raw)?;
-            let collector = profiler.collector(&raw, &store.path("build"))?;
-            let conditions = Conditions { collect: &collector.env, exact_memory: false };
+            let collector = profiler.collector(&raw, &store.path("build"));
+            let conditions = Conditions { collect: &collector, exact_memory: false };
             workload.for_each_case(|index| {
                 workload.run(index, instrumented, store, conditions)?.expected().map(drop)
             })?;

@@ -106,6 +106,10 @@ choice! {
     AllocatorChoice { Auto = "auto", System = "system", Mimalloc = "mimalloc", Jemalloc = "jemalloc" }
 }
 choice! {
+    /// How narrow a Rust program's small copies are made.
+    CopiesChoice { Auto = "auto", Off = "off" | "false", Words = "words", Tags = "tags" }
+}
+choice! {
     /// The compiler for the subject's C and C++.
     CompilerChoice { Auto = "auto", Own = "own", Clang = "clang", Gcc = "gcc" }
 }
@@ -118,6 +122,7 @@ pub struct Optimize {
     pub compiler: CompilerChoice,
     pub context_sensitive: bool,
     pub allocator: AllocatorChoice,
+    pub narrow_copies: CopiesChoice,
     pub function_order: Switch,
     pub fold_code: Switch,
     pub huge_pages: Switch,
@@ -139,6 +144,7 @@ impl Default for Optimize {
             compiler: CompilerChoice::Auto,
             context_sensitive: false,
             allocator: AllocatorChoice::Auto,
+            narrow_copies: CopiesChoice::Auto,
             function_order: Switch::Auto,
             fold_code: Switch::Auto,
             huge_pages: Switch::Auto,
@@ -195,7 +201,7 @@ impl Default for Measure {
         Self {
             time: Time(Duration::from_secs(10)),
             precision: Share(0.01),
-            race_time: Time(Duration::from_secs(6)),
+            race_time: Time(Duration::from_secs(4)),
         }
     }
 }

@@ -41,9 +41,7 @@ pub fn run(orders: &Orders, given: Vec<OsString>) -> io::Result<ExitStatus> {
         add(&orders.link);
     }
     if is_program {
-        // An earlier `-x` would make the compiler read an object among these as source.
-        add(&["-x".into(), "none".into()]);
-        add(&orders.program);
+        args.splice(..0, orders.program.iter().map(OsString::from));
     }
 
     let capture = if links { link::Capture::begin(orders, &args)? } else { None };

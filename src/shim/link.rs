@@ -10,7 +10,10 @@ use super::orders::{Link, Orders, Role, holds_lto_code};
 use super::{cc, real, unique_name, value_of};
 
 /// The link of a Rust crate, whose objects have been through LTO already.
-pub fn run(orders: &Orders, args: Vec<OsString>) -> io::Result<ExitStatus> {
+pub fn run(orders: &Orders, mut args: Vec<OsString>) -> io::Result<ExitStatus> {
+    if !args.iter().any(|arg| arg == "-shared") {
+        args.splice(..0, orders.program.iter().map(OsString::from));
+    }
     let capture = Capture::begin(orders, &args)?;
     let status = real(orders, &args).status()?;
     if let Some(capture) = capture.filter(|_| status.success()) {
@@ -34,7 +37,7 @@ impl<'a> Capture<'a> {
         let Some(links) = &orders.links else { return Ok(None) };
         let output = std::path::absolute(value_of(args, "-o").map_or("a.out".as_ref(), Path::new))?;
         let kept = links.join(unique_name());
-        fs::create_dir(&kept)?;
+        fs::create_dir_all(kept.join(Link::INPUTS))?;
         Ok(Some(Self { orders, kept, output }))
     }
 

@@ -45,7 +45,7 @@ pub struct Orders {
     pub library: Vec<String>,
     /// Added when a program or a shared library is linked.
     pub link: Vec<String>,
-    /// Added when a program is linked.
+    /// Put first when a program is linked, so that the libraries after it can serve its objects.
     pub program: Vec<String>,
     /// Added to crates that only the build machine runs.
     pub host: Vec<String>,

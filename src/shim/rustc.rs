@@ -42,9 +42,7 @@ pub fn run(orders: &Orders, args: Vec<OsString>) -> io::Result<ExitStatus> {
     let mut status = ExitStatus::default();
     if needs_link {
         let mut rustc = compile(&linked, &orders.link);
-        if linked.iter().any(|kind| kind == "bin") {
-            rustc.args(&orders.program);
-        }
+
         if let Some(linker) = &orders.linker {
             link_through(&mut rustc, &args, linker);
         }

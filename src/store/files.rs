@@ -96,12 +96,20 @@ pub fn walk_where(root: &Path, enter: impl Fn(&Path) -> bool) -> Result<Vec<Path
     let entries = WalkDir::new(root).min_depth(1).sort_by_file_name().into_iter();
     let mut found = Vec::new();
     for entry in entries.filter_entry(|entry| !entry.file_type().is_dir() || enter(entry.path())) {
-        let entry = entry.at("list", root)?;
+        let entry = entry.map_err(cause).at("list", root)?;
         if entry.file_type().is_file() || entry.file_type().is_symlink() {
             found.extend(entry.path().strip_prefix(root).map(Path::to_path_buf));
         }
     }
     Ok(found)
+}
+
+fn cause(error: walkdir::Error) -> io::Error {
+    let place = error.path().map(text_of).unwrap_or_default();
+    error.into_io_error().map_or_else(
+        || ErrorKind::Other.into(),
+        |cause| io::Error::new(cause.kind(), format!("{place}: {cause}")),
+    )
 }
 
 /// Copies a file or a link. The copy is writable and keeps its time, which `make` goes by.
@@ -130,7 +138,7 @@ pub fn copy_tree_where(from: &Path, to: &Path, enter: impl Fn(&Path) -> bool) ->
     for entry in
         entries.filter_entry(|entry| entry.depth() == 0 || !entry.file_type().is_dir() || enter(entry.path()))
     {
-        let entry = entry.at("list", from)?;
+        let entry = entry.map_err(cause).at("list", from)?;
         let place = to.join(entry.path().strip_prefix(from).expect("under the root"));
         if entry.depth() == 0 || entry.file_type().is_dir() {
             create_folder(&place)?;

@@ -33,6 +33,8 @@ static SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim"));
 /// A locked work folder.
 pub struct Store {
     root: PathBuf,
+    /// In the work folder: the root, or a link to it.
+    place: PathBuf,
     opened: SystemTime,
     pub events: Events,
     _lock: File,
@@ -66,14 +68,11 @@ impl Store {
         if is_new {
             files::write(&work.join(".gitignore"), "*\n")?;
         }
-        let root = files::real_path(work)?.join("store");
-        if root.to_str().is_none_or(|path| path.contains(':')) {
-            return Err(usage!(
-                "the work folder {} cannot go on PATH: its path holds a `:` or is not UTF-8\n\
-                 Name another with --work-dir.",
-                work.display()
-            ));
+        let place = files::real_path(work)?.join("store");
+        if !is_plain(&place) && !place.exists() {
+            files::symlink(&plain_home(&place)?, &place)?;
         }
+        let root = files::real_path(&place)?;
         if !root.join(MARKER).exists() && !files::list(&root)?.is_empty() {
             return Err(usage!(
                 "{} holds files that pgoforge did not make\nName another work folder with --work-dir.",
@@ -82,13 +81,18 @@ impl Store {
         }
         files::create_folder(&root)?;
         let lock = lock(&root.join(MARKER), &events)?;
-        let store = Self { root, opened: SystemTime::now(), events, _lock: lock };
+        let store = Self { root, place, opened: SystemTime::now(), events, _lock: lock };
         files::create_folder(&store.path("steps"))?;
         files::create_folder(&store.path("logs"))?;
         files::empty_folder(&store.path("scratch"))?;
         let launch = Orders { role: Role::Launch, ..Orders::default() };
         store.install_shim(&store.launcher(), &launch)?;
         Ok(store)
+    }
+
+    /// What the store puts in the work folder.
+    pub fn footprint(&self) -> [PathBuf; 2] {
+        [self.place.clone(), self.place.with_file_name(".gitignore")]
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -198,7 +202,8 @@ impl Store {
         let others = files::list(&self.root)?.into_iter().filter(|path| !path.ends_with(MARKER));
         others.into_iter().try_for_each(|path| files::remove(&path))?;
         files::remove(&self.root)?;
-        let work = self.root.parent().unwrap_or(&self.root);
+        files::remove(&self.place)?;
+        let work = self.place.parent().unwrap_or(&self.place);
         let ignore = work.join(".gitignore");
         if files::list(work)? == [ignore.clone()] && fs::read(&ignore).is_ok_and(|text| text == b"*\n") {
             files::remove(&ignore)?;
@@ -206,6 +211,30 @@ impl Store {
         }
         Ok(())
     }
+}
+
+/// LLVM's tools expand `%` in a path, Makefiles split it at spaces, and PATH and compiler flags
+/// split it at `:`, `,` and `=`.
+fn is_plain(path: &Path) -> bool {
+    path.to_str().is_some_and(|text| {
+        text.chars().all(|c| !c.is_ascii() || c.is_ascii_alphanumeric() || "/._-+@~".contains(c))
+    })
+}
+
+/// A folder in the user's cache, for a store whose own `place` has no plain path.
+fn plain_home(place: &Path) -> Result<PathBuf> {
+    let caches = [
+        std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from),
+        std::env::home_dir().map(|home| home.join(".cache")),
+    ];
+    let name = Key::new("store").with(&place.to_string_lossy()).digest();
+    let homes = caches
+        .into_iter()
+        .flatten()
+        .flat_map(|cache| files::real_path(&cache.join("pgoforge").join(name.short())));
+    homes.filter(|home| is_plain(home)).find(|home| fs::create_dir_all(home).is_ok()).ok_or_else(|| {
+        usage!("build tools cannot work under {}\nName a folder whose path has no spaces or signs with --work-dir.", place.display())
+    })
 }
 
 /// Takes the lock on `path`, saying who holds it if that means waiting.

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::CCompiler;
 use super::elf::{self, Binary};
-use crate::error::{At, Result};
+use crate::error::Result;
 use crate::process::{Cmd, Log, cores};
 use crate::source::Source;
 use crate::store::{Key, Store, files};
@@ -81,21 +81,21 @@ fn build_mimalloc(source: &Path, cc: &CCompiler, object: &Path, log: &Log) -> Re
 }
 
 fn build_jemalloc(source: &Path, cc: &CCompiler, object: &Path, log: &Log) -> Result<()> {
-    // Its build cannot take a path with spaces, which the work folder's may have.
-    let copy = tempfile::tempdir().at("create a folder in", std::env::temp_dir())?;
-    files::copy_tree(source, copy.path())?;
-    files::copy_tree(&source.with_file_name("configure"), copy.path())?;
+    let copy = object.with_file_name("build");
+    files::copy_tree(source, &copy)?;
+    files::copy_tree(&source.with_file_name("configure"), &copy)?;
     let run = || {
         let flags =
             [("CFLAGS", "-O3 -g0 -ffunction-sections -fdata-sections"), ("CPPFLAGS", ""), ("LDFLAGS", "")];
-        unhurried().folder(copy.path()).hidden_env(flags).env("CC", cc.cc.join(" "))
+        unhurried().folder(&copy).hidden_env(flags).env("CC", cc.cc.join(" "))
     };
     run().args(["sh", "configure", "--host", &cc.target]).args(JEMALLOC_OPTIONS).logged(log)?;
     run()
         .args(["make", &format!("-j{}", cores()), "EXTRA_CFLAGS=-g0", "lib/libjemalloc_pic.a"])
         .logged(log)?;
     let whole = ["-r", "-nostdlib", "-Wl,--whole-archive", "lib/libjemalloc_pic.a", "-o"];
-    run().args(&cc.cc).args(whole).arg(object).logged(log)
+    run().args(&cc.cc).args(whole).arg(object).logged(log)?;
+    files::remove(&copy)
 }
 
 /// Why the allocator of this unstripped binary is better left alone, if it is.

@@ -24,6 +24,6 @@ impl Request<'_> {
         cc.args(["-c", "-O1", "-fPIC"]).args(gcov).arg(source).arg("-o").arg(&object).logged(log)?;
         let wraps = ["_exit", "_Exit", "quick_exit", "execv", "execvp", "execve"]
             .map(|name| format!("--wrap={name}"));
-        Ok(vec![files::text_of(object), format!("-Wl,{}", wraps.join(",")), "-lpthread".into(), "-lc".into()])
+        Ok(vec![files::text_of(object), format!("-Wl,{}", wraps.join(","))])
     }
 }

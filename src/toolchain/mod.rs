@@ -3,6 +3,7 @@
 pub mod allocator;
 pub mod bolt;
 mod c;
+pub mod copies;
 pub mod elf;
 mod exit_hook;
 mod install;

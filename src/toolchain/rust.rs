@@ -30,7 +30,9 @@ pub(super) fn in_project(cmd: Cmd, folder: &Path) -> Cmd {
         ["rust-toolchain.toml", "rust-toolchain"].iter().any(|file| folder.join(file).exists())
     };
     let inherited = std::env::var_os("CARGO").is_some() && folder.ancestors().any(pins);
-    if inherited { cmd.without_env("RUSTUP_TOOLCHAIN") } else { cmd }.folder(folder)
+    let cmd = if inherited { cmd.without_env("RUSTUP_TOOLCHAIN") } else { cmd };
+    // A backtrace would push the error itself out of the last lines.
+    cmd.without_env("RUST_BACKTRACE").folder(folder)
 }
 
 impl Rustc {
@@ -99,6 +101,10 @@ impl Rustc {
             orders.library =
                 vec!["-Cembed-bitcode=yes".into(), format!("-Clinker-plugin-lto={bitcode_only}")];
             orders.link = vec!["-Cembed-bitcode=yes".into(), format!("-Clto={}", optimize.lto)];
+        }
+        if request.is_final() && optimize.lto == Lto::Fat && !own_lto {
+            // The whole program after LTO, from which `copies` generates code again.
+            orders.link.push("--emit=llvm-bc".into());
         }
         if optimize.packed_relocations {
             orders.link.push("-Clink-arg=-Wl,-z,pack-relative-relocs".into());

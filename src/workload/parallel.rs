@@ -1,11 +1,10 @@
 //! Running untimed work on every core.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Condvar, Mutex};
 
 use super::Workload;
 use crate::error::Result;
-use crate::process::cores;
+use crate::process::{cores, spread};
 
 /// Workloads and their cases are both spread over threads; this keeps the runs to one for each core.
 static BUSY: (Mutex<usize>, Condvar) = (Mutex::new(0), Condvar::new());
@@ -38,27 +37,4 @@ impl Workload {
             result
         })
     }
-}
-
-/// Starts nothing more after an error, and gives the error of the lowest index.
-fn spread<T: Send>(count: usize, threads: usize, work: impl Fn(usize) -> Result<T> + Sync) -> Result<Vec<T>> {
-    let (next, results) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
-    let take_turns = || {
-        while let Some(index) = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|index| *index < count) {
-            let result = work(index);
-            if result.is_err() {
-                next.store(count, Ordering::Relaxed);
-            }
-            results.lock().expect("no holder panics").push((index, result));
-        }
-    };
-    std::thread::scope(|scope| {
-        for _ in 1..threads.min(count) {
-            scope.spawn(take_turns);
-        }
-        take_turns();
-    });
-    let mut results = results.into_inner().expect("no holder panics");
-    results.sort_by_key(|(index, _)| *index);
-    results.into_iter().map(|(_, result)| result).collect()
 }

@@ -88,21 +88,20 @@ impl Cargo {
     fn install_shims(&self, request: Option<&Request<'_>>, site: &Site<'_>, log: &Log) -> Result<()> {
         let mut orders = self.rustc_orders(request, site);
         if let Some(request) = request {
-            if let Some(cc) = &self.project.cc {
-                let hook = request.exit_hook(cc.cmd(), &site.root(), log)?;
-                orders.program.extend(hook.iter().map(|flag| format!("-Clink-arg={flag}")));
-            }
-            if request.is_final() {
-                // rustc infers a linker's kind from its name.
-                let shim = site.path("shims/linker").join(files::name_of(&self.linker));
-                let linker = Orders {
-                    role: Role::Linker,
-                    real: vec![files::text_of(&self.linker)],
-                    ..Orders::default()
-                };
-                site.store.install_shim(&shim, &site.direct(linker, request))?;
-                orders.linker = Some(shim);
-            }
+            let hook = self
+                .project
+                .cc
+                .as_ref()
+                .map(|cc| request.exit_hook(cc.cmd(), &site.root(), log))
+                .transpose()?;
+            let (real, program) = (vec![files::text_of(&self.linker)], hook.unwrap_or_default());
+            // rustc infers a linker's kind from its name.
+            let shim = site.path("shims/linker").join(files::name_of(&self.linker));
+            site.store.install_shim(
+                &shim,
+                &site.direct(Orders { role: Role::Linker, real, program, ..Orders::default() }, request),
+            )?;
+            orders.linker = Some(shim);
             if let Some(clang) = &request.toolchain.c {
                 // rustc links C as machine code, so it takes no part in LTO.
                 let optimize = Optimize { lto: Lto::Off, ..self.optimize.clone() };

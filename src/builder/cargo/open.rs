@@ -105,7 +105,8 @@ impl Cargo {
         let products = choose_products(recipe, &members)?;
         let lock_file = members.workspace_root.join("Cargo.lock");
         let mut selection: Vec<String> = Vec::new();
-        selection.extend((source.fetched.is_none() && lock_file.exists()).then(|| "--locked".into()));
+        // Reading the project makes a lock file where there is none, and never changes one.
+        let locked = || (source.fetched.is_none() && lock_file.exists()).then(|| "--locked".to_string());
         selection.extend((build.default_features == Some(false)).then(|| "--no-default-features".into()));
         let everything = Rustc::cargo(root)
             .hidden_env(&build.env)
@@ -115,10 +116,10 @@ impl Cargo {
         let features: Vec<_> = build.features.iter().map(|feature| format!("--features={feature}")).collect();
         let everything =
             everything.args(["--filter-platform", &target, "--manifest-path"]).arg(&first.manifest_path);
-        let metadata = metadata(everything.args(&features))?;
+        let metadata = metadata(everything.args(&features).args(locked()))?;
         let packages: BTreeSet<_> =
             products.iter().map(|product| format!("--package={}", product.package)).collect();
-        selection.extend(features.into_iter().chain(packages));
+        selection.extend(features.into_iter().chain(packages).chain(locked()));
 
         let has_dylib = metadata
             .packages

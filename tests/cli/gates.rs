@@ -1,0 +1,122 @@
+//! What keeps a variant from being published.
+
+use crate::fixture::*;
+
+/// Builds differ here as they would after a miscompile.
+const WRONG: &str = "--set optimize.lto=off --set optimize.flags=--cfg=wrong";
+
+#[test]
+fn any_difference_in_behaviour_is_shown_and_nothing_is_published() {
+    let body = r#"if cfg!(wrong) && std::env::var("LLVM_PROFILE_FILE").unwrap() == "/dev/null" { match mode {
+        "stdout" => println!("surprise"), "stderr" => eprintln!("surprise"), "status" => std::process::exit(9),
+        _ => std::fs::write(format!("{}/extra", std::env::args().nth(2).unwrap()), "").unwrap(),
+    } }"#;
+    let project = Project::empty().rust(body);
+    let cases = [
+        ("stdout", "optimized: line 1: surprise"),
+        ("stderr", "standard error differs"),
+        ("status", "status 9"),
+        ("file", "{out}/extra differs"),
+    ];
+    for (mode, shown) in cases {
+        project
+            .run(&format!("--train '{{bin}} {mode} {{out}}' {WRONG}"))
+            .fails_gate("output")
+            .says(shown)
+            .says("failed/report.md");
+        assert!(!project.path("dist/bin").exists());
+    }
+}
+
+#[test]
+fn a_variants_own_paths_are_made_equal() {
+    let project =
+        Project::empty().rust(r#"println!("{:?} {:?}", std::env::current_exe(), std::env::args())"#);
+    project.run("--train '{bin} {out} {tree}/share' --set optimize.lto=off").published();
+}
+
+#[test]
+fn unsteady_output_is_named_and_can_be_ignored_or_checked_another_way() {
+    let project = Project::empty().rust(r#"if mode == "pid" { println!("pid {}", std::process::id()) }"#);
+    let with = |more: &str| {
+        project.write(
+            "pgoforge.toml",
+            &format!("[optimize]\nlto = 'off'\n[[train]]\nrun = '{{bin}} pid'\n{more}\n"),
+        );
+        project.run("")
+    };
+    let refused =
+        with("").fails_gate("output").says("differs from itself").says("no output could be checked");
+    assert!(!refused.stderr().contains("build instrumented"));
+    with("[[bench]]\nrun = '{bin}'").says("standard output was not compared").published();
+    for remedy in
+        ["ignore = ['pid \\d+']", "check = 'status'", "check-command = 'grep -q longest=278 {stdout}'"]
+    {
+        assert_eq!(with(remedy).published()["notes"], serde_json::json!([]));
+    }
+    with("check-command = 'grep -q absent {stdout}'").exits(3).says("grep -q absent");
+}
+
+#[test]
+fn a_workload_that_never_runs_the_program_fails() {
+    let project = Project::empty().rust("");
+    project
+        .run("--train {bin} --train 'echo hello' --set optimize.lto=off")
+        .fails_gate("training")
+        .says("`echo hello` left no counts");
+}
+
+#[test]
+fn a_profile_that_the_compiler_ignores_is_found_out() {
+    let project = Project::empty().rust("");
+    project.script("../drop-profile", "for arg; do shift; case $arg in -Cprofile-use=*) ;; *) set -- \"$@\" \"$arg\";; esac; done; exec \"$@\"");
+    let wrapper = project.root.with_file_name("drop-profile");
+    let failed = project
+        .with_env("RUSTC_WRAPPER", wrapper.display())
+        .run("--train {bin} --set optimize.lto=off")
+        .fails_gate("profile");
+    assert_eq!(failed.says("work::chain").record()["profile"]["applied"], 0.0);
+}
+
+#[test]
+fn slowdown_speedup_size_and_memory_can_each_stop_a_result() {
+    let body = "if cfg!(wrong) { std::hint::black_box(vec![1u8; 64 << 20]); std::thread::sleep(std::time::Duration::from_millis(300)) }";
+    let project = Project::empty().rust(body);
+    let gated = |gate: &str| project.run(&format!("--train {{bin}} {WRONG} --set gate.{gate}"));
+    assert_eq!(gated("max-slowdown=3%").fails_gate("slowdown").record()["verdict"], "slower");
+    gated("min-speedup=1.1x").fails_gate("speedup");
+    gated("max-size=1KiB").fails_gate("size");
+    gated("max-memory-growth=16MiB").fails_gate("memory");
+    let summary = gated("max-size=1GiB").exits(0).stderr();
+    assert!(summary.contains("Slower: ") && summary.contains("comes from training input"), "{summary}");
+}
+
+#[test]
+fn a_less_hardened_binary_is_not_published_unless_the_recipe_asks_for_it() {
+    let project = Project::empty().rust("");
+    let run = |setting: &str| {
+        project.run(&format!("--train {{bin}} --set optimize.lto=off --set optimize.{setting}"))
+    };
+    run("flags=-Clink-arg=-Wl,-z,execstack,-z,norelro")
+        .fails_gate("hardening")
+        .says("executable stack")
+        .says("less RELRO");
+    run("flags=-Clink-arg=-Wl,--no-as-needed,-lresolv").fails_gate("hardening").says("needs libresolv");
+    run("flags=-Crelocation-model=static").fails_gate("hardening").says("not position-independent");
+    run("pie=false --set optimize.panic-abort=true").published();
+    assert!(project.sh("readelf -h dist/bin/app").contains("EXEC"));
+    run("packed-relocations=true").published();
+    assert!(project.sh("readelf -d dist/bin/app").contains("RELR"));
+    run("static-libc=true --set optimize.allocator=mimalloc").published();
+    assert!(!project.sh("readelf -d dist/bin/app").contains("NEEDED"));
+}
+
+#[test]
+fn an_existing_binary_can_be_the_generic_build() {
+    let project = Project::empty().rust("");
+    project.sh("cargo build --release --quiet");
+    let record = project
+        .run("--train {bin} --set optimize.lto=off --set build.generic=target/release/app")
+        .published();
+    assert_eq!(builds(&record), ["instrumented", "optimized"]);
+}

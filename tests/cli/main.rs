@@ -1,0 +1,12 @@
+//! The `pgoforge` command, against real toolchains. `cargo xtask test` installs them.
+
+mod cargo;
+mod commands;
+mod factors;
+mod faults;
+mod fixture;
+mod gates;
+mod native;
+mod reuse;
+mod sources;
+mod workloads;
