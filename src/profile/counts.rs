@@ -29,7 +29,7 @@ impl Counts {
     pub fn read(profiler: &Profiler, data: &Path, notes: Option<&Path>) -> Result<Self> {
         let mut functions = match profiler {
             Profiler::Llvm(profdata) => llvm::read(profdata, data)?,
-            Profiler::Gcov { dump, .. } => gcov::read(dump, data, notes)?,
+            Profiler::Gcov { dump } => gcov::read(dump, data, notes)?,
         };
         functions.retain(|function| function.total > 0);
         functions.sort_by(|a, b| b.total.cmp(&a.total).then_with(|| a.id.cmp(&b.id)));

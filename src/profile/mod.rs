@@ -3,6 +3,7 @@
 pub mod bolt;
 pub mod bundle;
 mod counts;
+mod gcda;
 mod gcov;
 mod llvm;
 
@@ -74,7 +75,7 @@ pub fn train(
             let data = folder.join(DATA);
             let lost = match profiler {
                 Profiler::Llvm(profdata) => llvm::gather(profdata, &raw, &data)?,
-                Profiler::Gcov { dump, .. } => gcov::gather(dump, &raw, &data)?,
+                Profiler::Gcov { .. } => gcov::gather(&raw, &data)?,
             };
             files::remove(&raw)?;
             let total = if data.exists() { Counts::read(profiler, &data, None)?.total() } else { 0 };
@@ -117,7 +118,7 @@ pub fn merge(
         |folder, log| {
             match profiler {
                 Profiler::Llvm(profdata) => llvm::merge(profdata, &inputs, &folder.join(DATA), log)?,
-                Profiler::Gcov { tool, .. } => gcov::merge(tool, &inputs, &folder.join(DATA), log)?,
+                Profiler::Gcov { .. } => gcov::merge(&inputs, &folder.join(DATA))?,
             }
             digest_of(&folder.join(DATA))
         },

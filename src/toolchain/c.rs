@@ -14,6 +14,9 @@ use crate::recipe::{Lto, Optimize, Switch};
 use crate::shim::orders::{Orders, Role};
 use crate::store::{Store, files};
 
+/// The first with `-fprofile-prefix-path` and the present layout of value counters.
+const OLDEST_GCC: u32 = 11;
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub enum Family {
     Gcc,
@@ -131,9 +134,13 @@ impl CCompiler {
                     Err(missing) => return Ok(Err(missing)),
                 }
             }
+            Family::Gcc if self.major < OLDEST_GCC => {
+                let problem = format!("{label} is too old to profile; gcc {OLDEST_GCC} or later, or clang, is needed");
+                return Ok(Err(Missing::new(Package::Clang(SUGGESTED_LLVM), problem)));
+            }
             Family::Gcc => {
                 let profiler =
-                    Profiler::Gcov { tool: self.sibling("gcov-tool"), dump: self.sibling("gcov-dump") };
+                    Profiler::Gcov { dump: self.sibling("gcov-dump") };
                 (profiler, Package::Debian(vec![format!("gcc-{}", self.major)]))
             }
         };
@@ -177,7 +184,7 @@ impl CCompiler {
         self.real_path().parent().map(Path::to_path_buf).unwrap_or_default()
     }
 
-    /// gcc's tools are named as it is: `gcov-tool-12` beside `gcc-12`.
+    /// gcc's tools are named as it is: `gcov-dump-12` beside `gcc-12`.
     fn sibling(&self, tool: &str) -> PathBuf {
         let gcc = self.real_path();
         let name = files::name_of(&gcc);

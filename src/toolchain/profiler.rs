@@ -13,15 +13,15 @@ use crate::store::{Key, Store, files};
 pub enum Profiler {
     /// `llvm-profdata`.
     Llvm(llvm::Tool),
-    /// `gcov-tool` and `gcov-dump`.
-    Gcov { tool: PathBuf, dump: PathBuf },
+    /// `gcov-dump`.
+    Gcov { dump: PathBuf },
 }
 
 impl std::fmt::Display for Profiler {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Llvm(profdata) => write!(out, "{} ({})", profdata.path.display(), profdata.version),
-            Self::Gcov { tool, .. } => write!(out, "{}", tool.display()),
+            Self::Gcov { dump } => write!(out, "{}", dump.display()),
         }
     }
 }
@@ -69,11 +69,9 @@ impl Profiler {
                 Self::Llvm(profdata) => {
                     profdata.cmd().arg("merge").args(written).arg("-o").arg(folder.join("merged"))
                 }
-                Self::Gcov { tool, .. } => {
-                    Cmd::new(tool).args(["merge", "raw", "raw", "-o", "merged"]).folder(folder)
-                }
-            }
-            .logged(log)?;
+                Self::Gcov { dump } => Cmd::new(dump).args(written),
+ }
+.logged(log)?;
             files::remove(&folder.join("probe"))
         });
         step.map(drop)

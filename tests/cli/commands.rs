@@ -78,7 +78,7 @@ fn doctor_proves_the_tools_inside_and_outside_a_project() {
     let project = Project::empty();
     project.pgoforge("doctor").exits(0).says("rustc builds, trains and merges").says("BOLT");
     assert_eq!(project.sh("ls -A | wc -l"), "0");
-    project.make().pgoforge("doctor").exits(0).says("clang 22 builds").says("gcov-tool");
+    project.make().pgoforge("doctor").exits(0).says("clang 22 builds").says("gcov-dump");
 }
 
 #[test]
