@@ -1,5 +1,6 @@
 //! Build systems, behind one trait, and the variants that they make.
 
+mod bitcode;
 mod cargo;
 mod native;
 mod relink;
@@ -20,7 +21,7 @@ use crate::error::{Result, usage};
 use crate::process::{Cmd, Log};
 use crate::recipe::{Build, CommandLine, Recipe, System};
 use crate::source::{Reads, Source};
-use crate::store::{Digest, Store};
+use crate::store::{Digest, Key, Store, files};
 use crate::toolchain::{CCompiler, Request, Survey};
 
 /// What a builder knows before it has built anything.
@@ -75,6 +76,8 @@ pub trait Builder: Sync {
 pub fn detect(build: &Build, root: &Path) -> Option<System> {
     let marks = [
         ("Cargo.toml", System::Cargo),
+        ("shard.yml", System::Crystal),
+        ("build.zig", System::Zig),
         ("CMakeLists.txt", System::Cmake),
         ("meson.build", System::Meson),
         ("configure", System::Make),
@@ -84,13 +87,20 @@ pub fn detect(build: &Build, root: &Path) -> Option<System> {
         ("makefile", System::Make),
     ];
     let by_files = || marks.into_iter().find(|(file, _)| root.join(file).is_file()).map(|(_, system)| system);
-    build.system.or(build.command.as_ref().map(|_| System::Command)).or_else(by_files)
+    let language = |file: &PathBuf| match file.extension()?.to_str()? {
+        "cr" => Some(System::Crystal),
+        "zig" => Some(System::Zig),
+        _ => None,
+    };
+    let by_sources = || files::list(root).ok()?.iter().find_map(language);
+    let named = build.system.or(build.command.as_ref().map(|_| System::Command));
+    named.or(build.main.as_ref().and_then(language)).or_else(by_files).or_else(by_sources)
 }
 
 pub fn open(recipe: &Recipe, source: &Source) -> Result<Box<dyn Builder>> {
     let system = detect(&recipe.build, &source.root).ok_or_else(|| {
         usage!(
-            "found no Cargo.toml, CMakeLists.txt, meson.build, configure or Makefile in {}\n\
+            "found no Cargo.toml, CMakeLists.txt, meson.build, configure, Makefile, Crystal or Zig in {}\n\
              Give the project's folder, or a build script as `build.command`.",
             source.root.display()
         )
@@ -98,6 +108,8 @@ pub fn open(recipe: &Recipe, source: &Source) -> Result<Box<dyn Builder>> {
     refuse_foreign_keys(recipe, system)?;
     Ok(match system {
         System::Cargo => Box::new(cargo::Cargo::open(recipe, source)?),
+        System::Crystal => Box::new(bitcode::Bitcode::<bitcode::Crystal>::open(recipe, source)?),
+        System::Zig => Box::new(bitcode::Bitcode::<bitcode::Zig>::open(recipe, source)?),
         System::Make => Box::new(native::Native::open(native::Make, recipe, source)?),
         System::Cmake => Box::new(native::Native::open(native::Cmake, recipe, source)?),
         System::Meson => Box::new(native::Native::open(native::Meson, recipe, source)?),
@@ -110,17 +122,31 @@ fn refuse_foreign_keys(recipe: &Recipe, system: System) -> Result<()> {
     let (build, optimize) = (&recipe.build, &recipe.optimize);
     let is_cargo = system == System::Cargo;
     let has_steps = matches!(system, System::Make | System::Cmake | System::Meson);
+    let is_bitcode = matches!(system, System::Crystal | System::Zig);
+    let is_c = !is_cargo && !is_bitcode;
+    let test = recipe.gate.test.as_ref().filter(|test| is_cargo && !test.is_cargo_test());
+    if test
+        .is_some_and(|test| !test.words().iter().any(|word| word.contains("{bin") || word.contains("{tree}")))
+    {
+        return Err(recipe
+            .origin
+            .at("gate.test")
+            .error("this would not run the result; use `cargo test`, or pass it `{bin}`"));
+    }
     let keys = [
+        ("build.main", build.main.is_some(), is_bitcode),
+        ("build.compiler", build.compiler.is_some(), is_bitcode),
+        ("build.prepare", build.prepare.is_some(), is_bitcode),
         ("build.package", build.package.is_some(), is_cargo),
         ("build.features", !build.features.is_empty(), is_cargo),
         ("build.default-features", build.default_features.is_some(), is_cargo),
         ("build.profile", build.profile.is_some(), is_cargo),
         ("build.target", build.target.is_some(), is_cargo),
         ("optimize.panic-abort", optimize.panic_abort, is_cargo),
-        ("optimize.context-sensitive", optimize.context_sensitive, !is_cargo),
-        ("build.cc", build.cc.is_some(), !is_cargo),
-        ("build.cxx", build.cxx.is_some(), !is_cargo),
-        ("build.install", build.install.is_some(), !is_cargo),
+        ("optimize.context-sensitive", optimize.context_sensitive, is_c),
+        ("build.cc", build.cc.is_some(), is_c),
+        ("build.cxx", build.cxx.is_some(), is_c),
+        ("build.install", build.install.is_some(), is_c),
         ("build.configure", !build.configure.is_empty(), has_steps),
         ("build.targets", !build.targets.is_empty(), has_steps),
         ("build.command", build.command.is_some(), system == System::Command),
@@ -136,6 +162,32 @@ fn refuse_foreign_keys(recipe: &Recipe, system: System) -> Result<()> {
 /// A variable as the build will see it.
 fn variable(build: &Build, name: &str) -> Option<String> {
     build.env.get(name).cloned().or_else(|| std::env::var(name).ok()).filter(|value| !value.trim().is_empty())
+}
+
+/// What shapes a build in any system, besides its source and its tools.
+fn settings(system: &str, recipe: &Recipe, source: &Source, may_ask_git: bool) -> Key {
+    let build = &recipe.build;
+    let commands =
+        [&build.command, &build.install, &build.prepare].into_iter().flatten().flat_map(CommandLine::words);
+    let words: Vec<_> =
+        commands.chain(&build.configure).chain(&build.args).chain(build.env.values()).collect();
+    let named =
+        words.iter().flat_map(|word| word.split('=')).map(PathBuf::from).filter(|path| path.is_absolute());
+    // A script beside the recipe may read its neighbours.
+    let beside = words
+        .iter()
+        .any(|word| word.contains("{recipe}"))
+        .then(|| files::list(&recipe.folder).ok())
+        .flatten();
+    let outside = named
+        .chain(beside.into_iter().flatten())
+        .filter(|path| path.is_file() && Some(&**path) != recipe.origin.path());
+    let digests: Vec<_> = outside.map(|file| Digest::of_file(&file).ok()).collect();
+    Key::new(system)
+        .with(build)
+        .with(&digests)
+        .with(&build_variables())
+        .with(&may_ask_git.then(|| source.git_state()))
 }
 
 /// The inherited variables that compilers and build systems are known to obey.
@@ -193,5 +245,5 @@ fn in_build(cmd: Cmd, build: &Build, site: &Site<'_>) -> Cmd {
     // A cache cannot see the profile or the shim's flags, and would serve another variant's objects.
     let caches = [("CCACHE_DISABLE", "1"), ("SCCACHE_RECACHE", "1")];
     let strays = [("LLVM_PROFILE_FILE", "/dev/null".into()), ("TMPDIR", site.path("tmp"))];
-    cmd.hidden_env(&build.env).hidden_env(caches).hidden_env(strays).without_env("GCOV_PREFIX")
+    cmd.secret_env(&build.env).hidden_env(caches).hidden_env(strays).without_env("GCOV_PREFIX")
 }

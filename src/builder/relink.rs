@@ -1,5 +1,6 @@
 //! Linking the final build's machine code again, with no compiling and no LTO.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -18,6 +19,8 @@ pub struct Relink {
     pub flags: Vec<String>,
     /// Otherwise it is stripped as the shipped program is.
     pub with_symbols: bool,
+    /// Arguments to replace, and with what.
+    pub swaps: BTreeMap<String, Vec<String>>,
     /// Takes the place of the object that rustc made.
     pub object: Option<PathBuf>,
 }
@@ -52,9 +55,9 @@ impl<'a> Links<'a> {
         self.kept.iter().map(|kept| kept.as_ref().map(|(_, link)| link.output.clone())).collect()
     }
 
-    pub fn uses_lld(&self) -> bool {
-        let mut words = self.kept.iter().flatten().flat_map(|(_, link)| &link.command);
-        words.any(|word| word == "-fuse-ld=lld" || word == "-fuse-ld=mold")
+    /// Whether the link of program number `index` has this argument.
+    pub fn has_word(&self, index: usize, wanted: &str) -> bool {
+        self.kept[index].iter().flat_map(|(_, link)| &link.command).any(|word| word == wanted)
     }
 
     /// The bitcode of program number `index` after rustc's LTO, if that made it one object.
@@ -85,14 +88,18 @@ impl<'a> Links<'a> {
         let strip = match shipped.detail {
             Detail::Stripped if !with_symbols => Some("-Wl,--strip-all"),
             // GNU ld cannot both strip and keep the relocations that BOLT needs.
-            Detail::Symbols if !with_symbols || self.uses_lld() => Some("-Wl,--strip-debug"),
+            Detail::Symbols if !with_symbols || self.has_word(index, "-fuse-ld=lld") => {
+                Some("-Wl,--strip-debug")
+            }
             _ => None,
         };
         let runpath = shipped.runpath.iter().flat_map(|path| ["-Xlinker", "-rpath", "-Xlinker", path]);
-        let swap = |word: OsString| {
-            relink.object.clone().filter(|_| is_rustc_object(&word)).map_or(word, OsString::from)
+        let swap = |word: OsString| match (&relink.object, relink.swaps.get(&*word.to_string_lossy())) {
+            (Some(object), _) if is_rustc_object(&word) => vec![object.into()],
+            (_, Some(words)) => words.iter().map(OsString::from).collect(),
+            _ => vec![word],
         };
-        let mut words: Vec<_> = without_finishing(&link.command).into_iter().map(swap).collect();
+        let mut words: Vec<_> = without_finishing(&link.command).into_iter().flat_map(swap).collect();
         words.splice(1..1, relink.first.iter().map(OsString::from));
         let cmd = Cmd::from_words(words).args(strip).args(runpath).args(&relink.flags);
         let cmd = cmd.arg("-o").arg(output).folder(&link.folder).hidden_env([("PATH", &link.path)]);

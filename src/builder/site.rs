@@ -21,6 +21,8 @@ use crate::toolchain::Request;
 use crate::toolchain::elf::Binary;
 
 pub struct Site<'a> {
+    /// Its folder in the store. Only a build that runs beside the others has another than `build`.
+    pub name: &'static str,
     pub store: &'a Store,
     pub snapshot: &'a Snapshot,
     /// False for what the user's folders hold besides source.
@@ -43,7 +45,7 @@ pub(super) struct Facts {
 
 impl<'a> Site<'a> {
     pub fn root(&self) -> PathBuf {
-        self.store.path("build")
+        self.store.path(self.name)
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

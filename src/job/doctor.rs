@@ -60,6 +60,7 @@ pub(super) fn examine(settings: &Settings, install: bool) -> Result<Diagnosis> {
     let stand_in = tempfile::tempdir().at("create a folder in", std::env::temp_dir())?;
     let mut settings = settings.clone();
     if recipe.source.is_local()
+        && recipe.build.system.is_none()
         && builder::detect(
             &recipe.build,
             &Source::local(&recipe.source, &recipe.folder, &recipe.origin)?.root,
@@ -77,8 +78,17 @@ pub(super) fn examine(settings: &Settings, install: bool) -> Result<Diagnosis> {
     let workspace = settings.open()?;
     let mut tried = Vec::new();
     loop {
-        let (diagnosis, missing) =
-            look(&workspace, &*builder::open(&workspace.recipe, &workspace.source()?)?)?;
+        // The source itself may come from one of the recipe's packages.
+        let (diagnosis, missing) = match Missing::packages(&workspace.recipe.build.packages)? {
+            Some(absent) => (
+                Diagnosis {
+                    ready: false,
+                    findings: vec![Finding { found: false, detail: absent.to_string() }],
+                },
+                vec![absent],
+            ),
+            None => look(&workspace, &*builder::open(&workspace.recipe, &workspace.source()?)?)?,
+        };
         let next =
             missing.into_iter().map(|missing| missing.package).find(|package| !tried.contains(package));
         let Some(package) = next.filter(|_| install) else { return Ok(diagnosis) };

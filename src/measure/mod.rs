@@ -10,7 +10,7 @@ pub use race::{Standing, race};
 use crate::builder::Variant;
 use crate::error::Result;
 use crate::recipe::Measure;
-use crate::record::{Comparison, WorkloadResult};
+use crate::record::Comparison;
 use crate::store::Store;
 use crate::workload::Workload;
 use pairs::Pairs;
@@ -48,14 +48,8 @@ pub fn sample(
 pub fn compare(workloads: &[(&str, &Samples)], baseline: usize, candidate: usize, name: &str) -> Comparison {
     let estimates: Vec<_> =
         workloads.iter().map(|(_, samples)| (samples.speedup(baseline, candidate), 1.0)).collect();
-    let result = |((name, samples), (estimate, _)): (&(&str, &Samples), &(Estimate, f64))| WorkloadResult {
-        name: name.to_string(),
-        pairs: samples.pairs(),
-        speedup: estimate.interval(),
-        baseline: samples.cost(baseline),
-        candidate: samples.cost(candidate),
-    };
     let speedup = Estimate::mean(&estimates).interval();
-    let workloads = workloads.iter().zip(&estimates).map(result).collect();
+    let workloads =
+        workloads.iter().map(|(name, samples)| samples.result(name, baseline, candidate)).collect();
     Comparison { candidate: name.into(), verdict: speedup.verdict(), speedup, workloads }
 }

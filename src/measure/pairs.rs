@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::stats::{Estimate, median};
 use crate::builder::Variant;
 use crate::error::Result;
-use crate::record::Cost;
+use crate::record::{Cost, WorkloadResult};
 use crate::store::Store;
 use crate::workload::{Conditions, Workload};
 
@@ -38,7 +38,17 @@ impl Samples {
         Estimate::paired(&self.0[baseline].wall, &self.0[candidate].wall)
     }
 
-    pub fn cost(&self, variant: usize) -> Cost {
+    pub fn result(&self, name: &str, baseline: usize, candidate: usize) -> WorkloadResult {
+        WorkloadResult {
+            name: name.into(),
+            pairs: self.0[candidate].wall.len(),
+            speedup: self.speedup(baseline, candidate).interval(),
+            baseline: self.cost(baseline),
+            candidate: self.cost(candidate),
+        }
+    }
+
+    fn cost(&self, variant: usize) -> Cost {
         let series = &self.0[variant];
         Cost { wall: median(&series.wall), cpu: median(&series.cpu), memory: series.memory }
     }

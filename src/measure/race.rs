@@ -8,7 +8,7 @@ use super::pairs::Pairs;
 use super::stats::Estimate;
 use crate::builder::Variant;
 use crate::error::Result;
-use crate::record::Interval;
+use crate::record::{Interval, WorkloadResult};
 use crate::store::Store;
 use crate::workload::Workload;
 
@@ -20,8 +20,7 @@ const FEWEST_ROUNDS: usize = 3;
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Standing {
     pub speedup: Interval,
-    /// Each workload's name and speedup.
-    pub workloads: Vec<(String, Interval)>,
+    pub workloads: Vec<WorkloadResult>,
 }
 
 impl Standing {
@@ -81,7 +80,7 @@ pub fn race(
         let each = lanes
             .iter()
             .zip(workloads)
-            .map(|(lane, workload)| (workload.name().into(), lane.samples.speedup(0, index).interval()));
+            .map(|(lane, workload)| lane.samples.result(workload.name(), 0, index));
         Standing { speedup: speedup(&lanes, 0, index), workloads: each.collect() }
     };
     Ok((1..variants.len()).map(standing).collect())

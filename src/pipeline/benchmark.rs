@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::candidate::Candidate;
-use super::{Forge, Workspace, gates};
+use super::candidate::{Candidate, Candidates};
+use super::{Workspace, gates};
 use crate::builder::Variant;
 use crate::error::Result;
 use crate::measure::{self, Samples};
@@ -11,17 +11,17 @@ use crate::process::machine;
 use crate::recipe::Lto;
 use crate::record::{Benchmark, Record};
 use crate::store::{Key, Step, files};
-use crate::toolchain::Toolchain;
 use crate::workload::Workload;
 
 /// Times the result against the generic build, and the final build too if factors were added to it.
+/// Its steps are added to `timed`.
 pub fn judge(
-    forge: &Forge<'_>,
+    candidates: &Candidates<'_>,
     chosen: &Candidate,
-    plain: &Variant,
-    toolchain: &Toolchain,
+    timed: &mut Vec<Step<Samples>>,
     record: &mut Record,
 ) -> Result<()> {
+    let (forge, toolchain, plain) = (candidates.forge, candidates.toolchain, &candidates.links.built.variant);
     let (recipe, store, all) = (forge.session.recipe(), forge.session.store(), &forge.workloads);
     let held_out = !all.held_out.is_empty();
     let mut workloads: Vec<_> = if held_out { &all.held_out } else { &all.train }.iter().collect();
@@ -33,8 +33,11 @@ pub fn judge(
         toolchain.pin.as_ref().filter(|pin| *pin != "own").map(|_| format!(" by {}", toolchain.label));
     let plain = (!chosen.factors.is_empty())
         .then(|| plain.renamed(&format!("PGO{lto}{}", compiler.unwrap_or_default())));
-    let variants: Vec<_> =
-        [forge.generic.clone(), chosen.variant.renamed("optimized")].into_iter().chain(plain).collect();
+    let variants: Vec<_> = [forge.generic.clone(), chosen.variant.renamed("optimized")]
+        .into_iter()
+        .chain(plain)
+        .chain(forge.background.control()?)
+        .collect();
 
     let digests: Vec<_> = variants.iter().map(|variant| &variant.digest).collect();
     let time = |workload: &&Workload| {
@@ -48,12 +51,8 @@ pub fn judge(
     let samples: Vec<_> =
         workloads.iter().zip(&steps).map(|(workload, step)| (workload.name(), &step.facts)).collect();
     let benchmark = enter(record, &variants, &samples, held_out)?;
-    let verdict = gates::pass_all(record, gates::speed(&recipe.gate, &benchmark.comparisons[0]));
-    if verdict.is_err() {
-        // The machine may have been busy, so the next run times it again.
-        steps.iter().try_for_each(Step::forget)?;
-    }
-    verdict
+    timed.extend(steps);
+    gates::pass_all(record, gates::speed(&recipe.gate, &benchmark.comparisons[0]))
 }
 
 /// `pgoforge compare`. The first binary is the baseline.

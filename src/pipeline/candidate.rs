@@ -2,18 +2,15 @@
 
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
-use std::thread::Scope;
 
+use super::Forge;
 use super::factor::Factor;
-use super::{Forge, Session};
 use crate::builder::{Links, Relink, Variant};
-use crate::error::{Error, Result, failed, survivable};
-use crate::process::{Cancel, Log, cores, spread};
+use crate::error::{Result, failed, survivable};
+use crate::process::{Log, cores, spread};
 use crate::profile::Profile;
 use crate::profile::bolt::{self, Edges};
 use crate::store::{Digest, Key, files};
-use crate::toolchain::allocator::{self, Allocator};
 use crate::toolchain::bolt::Bolt;
 use crate::toolchain::copies::{CodeGenerator, Width};
 use crate::toolchain::elf::Binary;
@@ -22,53 +19,6 @@ use crate::workload::Conditions;
 
 /// Each of BOLT's processes writes a whole file, so a workload with very many inputs is sampled.
 const MOST_BOLT_RUNS: usize = 200;
-
-/// The allocators that a run may want, built in the background.
-pub struct Allocators(Vec<(Allocator, Arc<OnceLock<Result<allocator::Built, String>>>)>);
-
-impl Allocators {
-    pub fn start<'scope>(
-        scope: &'scope Scope<'scope, '_>,
-        session: &'scope Session<'_>,
-        cancel: &'scope Cancel,
-    ) -> Self {
-        let project = session.builder.project();
-        let only_libraries =
-            !project.programs.is_empty() && project.programs.iter().all(|program| program.starts_with("lib"));
-        let wanted = Factor::wanted(session).filter(|_| !only_libraries);
-        let wanted =
-            wanted.filter_map(
-                |factor| if let Factor::Allocator(allocator) = factor { Some(allocator) } else { None },
-            );
-        let slots: Vec<_> = wanted.map(|allocator| (allocator, Arc::new(OnceLock::new()))).collect();
-        let (work, store) = (slots.clone(), session.store());
-        scope.spawn(move || {
-            cancel.adopt_thread();
-            for (allocator, slot) in work {
-                let cc =
-                    project.cc.as_ref().ok_or_else(|| failed!("the project's linker is not gcc or clang"));
-                let _ =
-                    slot.set(cc.and_then(|cc| allocator.build(cc, store)).map_err(|error| error.to_string()));
-            }
-        });
-        Self(slots)
-    }
-
-    /// Waits until it is built.
-    pub fn get(&self, allocator: Allocator) -> Result<allocator::Built> {
-        let slot = self.0.iter().find(|(other, _)| *other == allocator);
-        let built = slot.ok_or_else(|| failed!("{allocator} was not built"))?.1.wait().clone();
-        crate::process::check_interrupt()?;
-        built.map_err(Error::Failed)
-    }
-
-    /// Waits for all of them, so that nothing else runs while variants are timed.
-    pub fn settle(&self) {
-        for (_, slot) in &self.0 {
-            slot.wait();
-        }
-    }
-}
 
 /// A variant, and the factors that it has on top of PGO and LTO.
 #[derive(Clone)]
@@ -168,6 +118,10 @@ impl<'a> Candidates<'a> {
         Ok(self.links.built.applied()?.iter().any(|function| function.contains("___rust_alloc ")))
     }
 
+    pub fn is_concerned_by(&self, factor: Factor) -> bool {
+        self.links.built.variant.paths().iter().any(|program| factor.concerns(self.forge.session, program))
+    }
+
     /// For each program, why `factor` cannot help it.
     pub fn obstacles(&self, factor: Factor) -> Result<Vec<Option<String>>> {
         let programs = 0..self.links.built.variant.programs.len();
@@ -183,10 +137,11 @@ impl<'a> Candidates<'a> {
         for factor in factors {
             key = match factor {
                 Factor::Allocator(allocator) => {
-                    let built = self.forge.allocators.get(*allocator)?;
+                    let built = self.forge.background.allocator(*allocator)?;
                     licences.push((format!("{allocator}.txt"), built.licence));
                     key.with(&built.object)
                 }
+                Factor::StaticLibraries => key.with(&self.forge.session.recipe().optimize.static_links),
                 Factor::Bolt => key.with(&self.bolt()?.as_ref().ok()),
                 _ => key,
             };

@@ -9,19 +9,22 @@ use super::Session;
 use super::candidate::Candidates;
 use crate::builder::Relink;
 use crate::error::{Result, failed};
+use crate::process::Cmd;
 use crate::profile::Counts;
-use crate::recipe::{AllocatorChoice, Optimize, Switch};
+use crate::recipe::{AllocatorChoice, Collector, Optimize, Switch};
 use crate::store::files;
-use crate::toolchain::Missing;
 use crate::toolchain::allocator::{self, Allocator};
 use crate::toolchain::bolt::Bolt;
 use crate::toolchain::copies::Width;
 use crate::toolchain::elf::{Binary, Detail};
+use crate::toolchain::{Missing, collector};
 
 const HUGE_PAGE: u64 = 2 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub enum Factor {
+    Collector(Collector),
+    StaticLibraries,
     Allocator(Allocator),
     Copies(Width),
     FunctionOrder,
@@ -33,53 +36,61 @@ pub enum Factor {
 /// Factors that are raced together, on top of the winners of the heats before.
 pub struct Heat {
     pub name: &'static str,
-    pub factors: &'static [Factor],
+    pub factors: Vec<Factor>,
     /// Whether they exclude each other.
     pub rivals: bool,
 }
 
-pub const HEATS: [Heat; 4] = [
-    Heat {
-        name: "allocators",
-        factors: &[Factor::Allocator(Allocator::Mimalloc), Factor::Allocator(Allocator::Jemalloc)],
-        rivals: true,
-    },
-    Heat {
-        name: "narrow copies",
-        factors: &[Factor::Copies(Width::Words), Factor::Copies(Width::Tags)],
-        rivals: true,
-    },
-    Heat {
-        name: "link options",
-        factors: &[Factor::FunctionOrder, Factor::FoldCode, Factor::HugePages],
-        rivals: false,
-    },
-    Heat { name: "BOLT", factors: &[Factor::Bolt], rivals: false },
-];
+impl Heat {
+    /// In order, without the factors that the recipe turns off.
+    pub fn all(optimize: &Optimize) -> Vec<Self> {
+        let mut heats = Self::every(optimize);
+        heats
+            .iter_mut()
+            .for_each(|heat| heat.factors.retain(|factor| factor.switch(optimize) != Switch::Off));
+        heats
+    }
+
+    pub fn every(optimize: &Optimize) -> Vec<Self> {
+        let collectors =
+            optimize.collector.settings.map_or(collector::CANDIDATES.into(), |settings| vec![settings]);
+        let heat = |name, factors: &[Factor], rivals| Self { name, factors: factors.into(), rivals };
+        vec![
+            heat(
+                "collector settings",
+                &collectors.into_iter().map(Factor::Collector).collect::<Vec<_>>(),
+                true,
+            ),
+            heat("static libraries", &[Factor::StaticLibraries], false),
+            heat("allocators", &[Allocator::Mimalloc, Allocator::Jemalloc].map(Factor::Allocator), true),
+            heat("narrow copies", &[Width::Words, Width::Tags].map(Factor::Copies), true),
+            heat("link options", &[Factor::FunctionOrder, Factor::FoldCode, Factor::HugePages], false),
+            heat("BOLT", &[Factor::Bolt], false),
+        ]
+    }
+}
 
 impl fmt::Display for Factor {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Allocator(allocator) => allocator.fmt(out),
-            Self::Copies(width) => write!(out, "{} ({width})", self.key()),
+            Self::Copies(_) | Self::Collector(_) => write!(out, "{} ({})", self.key(), self.values().0),
             other => out.write_str(other.key()),
         }
     }
 }
 
 impl Factor {
-    pub fn all() -> impl Iterator<Item = Self> {
-        HEATS.iter().flat_map(|heat| heat.factors).copied()
-    }
-
     /// Those that the recipe has not turned off.
-    pub fn wanted(session: &Session<'_>) -> impl Iterator<Item = Self> {
-        Self::all().filter(|factor| factor.switch(&session.recipe().optimize) != Switch::Off)
+    pub fn wanted(session: &Session<'_>) -> impl Iterator<Item = Self> + use<> {
+        Heat::all(&session.recipe().optimize).into_iter().flat_map(|heat| heat.factors)
     }
 
     /// Its key under `[optimize]`.
     pub fn key(self) -> &'static str {
         match self {
+            Self::Collector(_) => "collector",
+            Self::StaticLibraries => "static-libraries",
             Self::Allocator(_) => "allocator",
             Self::Copies(_) => "narrow-copies",
             Self::FunctionOrder => "function-order",
@@ -92,6 +103,7 @@ impl Factor {
     /// The values of its key that ask for it, and that ask for none of its kind.
     pub fn values(self) -> (String, &'static str) {
         match self {
+            Self::Collector(settings) => (settings.to_string(), "off"),
             Self::Allocator(allocator) => (allocator.to_string(), "system"),
             Self::Copies(width) => (width.to_string(), "off"),
             _ => ("on".into(), "off"),
@@ -105,6 +117,8 @@ impl Factor {
             _ => Switch::Off,
         };
         match self {
+            Self::Collector(_) => optimize.collector.switch,
+            Self::StaticLibraries => optimize.static_libraries,
             Self::Allocator(_) => among_rivals(optimize.allocator.to_string()),
             Self::Copies(_) => among_rivals(optimize.narrow_copies.to_string()),
             Self::FunctionOrder => optimize.function_order,
@@ -114,17 +128,38 @@ impl Factor {
         }
     }
 
+    /// False for a factor of another kind of program, which is not worth a line in the report.
+    pub fn concerns(self, session: &Session<'_>, program: &Path) -> bool {
+        match self {
+            Self::Collector(_) => collector::is_used_by(program),
+            Self::StaticLibraries => !session.recipe().optimize.static_links.is_empty(),
+            Self::Copies(_) => session.builder.project().system == "cargo",
+            _ => true,
+        }
+    }
+
     /// Why it cannot help program number `index`, if it cannot.
     pub fn obstacle(self, candidates: &Candidates<'_>, index: usize) -> Result<Option<String>> {
-        let program = &candidates.links.built.variant.paths()[index];
+        let (links, optimize) = (candidates.links, &candidates.forge.session.recipe().optimize);
+        let program = &links.built.variant.paths()[index];
         let Some(binary) = Binary::read(program) else { return Ok(Some("it is not an ELF file".into())) };
         let unless = |applies: bool, reason: &str| (!applies).then(|| reason.to_string());
         Ok(match self {
+            Self::Collector(_) => {
+                unless(collector::is_used_by(program), "the program does not start the Boehm collector")
+            }
+            Self::StaticLibraries => {
+                let is_linked = optimize
+                    .static_links
+                    .keys()
+                    .any(|library| links.has_word(index, &format!("-l{library}")));
+                unless(is_linked, "its link has none of the libraries in `optimize.static-links`")
+            }
             Self::Allocator(_) if candidates.has_global_allocator()? => {
                 Some("the program has an allocator of its own (`#[global_allocator]`)".into())
             }
             Self::Allocator(_) => allocator::obstacle(&candidates.with_symbols(index)?, &binary),
-            Self::Copies(_) if candidates.links.bitcode(index).is_none() => {
+            Self::Copies(_) if links.bitcode(index).is_none() => {
                 Some("it is for Rust programs under fat LTO".into())
             }
             Self::Copies(_) if binary.detail == Detail::Debug => {
@@ -132,7 +167,9 @@ impl Factor {
             }
             Self::Copies(_) => candidates.code_generator()?.as_ref().err().map(Missing::to_string),
             Self::FunctionOrder | Self::FoldCode => {
-                unless(candidates.links.uses_lld(), "the project's linker is not lld or mold")
+                let has_option =
+                    ["-fuse-ld=lld", "-fuse-ld=mold"].iter().any(|linker| links.has_word(index, linker));
+                unless(has_option, "the project's linker is not lld or mold")
             }
             Self::HugePages => unless(binary.text_size >= HUGE_PAGE, "its code would not fill one huge page"),
             Self::Bolt if binary.is_static => {
@@ -150,16 +187,29 @@ impl Factor {
         index: usize,
         folder: &Path,
     ) -> Result<()> {
-        relink.with_symbols |= self == Self::Bolt;
-        relink.flags.extend(match self {
-            Self::Copies(width) => {
-                relink.object = Some(candidates.narrowed(index, width)?);
-                Vec::new()
+        let session = candidates.forge.session;
+        match self {
+            Self::Collector(settings) => {
+                let cc =
+                    session.builder.project().cc.as_ref().ok_or_else(|| failed!("it needs a C compiler"))?;
+                relink.first.push(collector::object(settings, cc, session.store())?);
+                relink.flags.push(collector::LINK_FLAG.into());
+            }
+            Self::StaticLibraries => {
+                for (library, command) in &session.recipe().optimize.static_links {
+                    let flags = Cmd::from_words(command.words()).folder(&session.recipe().folder).read()?;
+                    relink
+                        .swaps
+                        .insert(format!("-l{library}"), flags.split_whitespace().map(String::from).collect());
+                }
+                // With all its symbols exported, the program would keep the whole of each library.
+                relink.flags.push("-Wl,--gc-sections,--exclude-libs,ALL".into());
             }
             Self::Allocator(allocator) => {
-                relink.first.push(candidates.forge.allocators.get(allocator)?.object);
-                vec!["-pthread".into()]
+                relink.first.push(candidates.forge.background.allocator(allocator)?.object);
+                relink.flags.push("-pthread".into());
             }
+            Self::Copies(width) => relink.object = Some(candidates.narrowed(index, width)?),
             Self::FunctionOrder => {
                 let list = folder.join("order");
                 let counts = Counts::read(&candidates.toolchain.profiler, &candidates.profile.data, None)?;
@@ -167,14 +217,20 @@ impl Factor {
                     &list,
                     counts.0.iter().map(|function| format!("{}\n", function.symbol)).collect::<String>(),
                 )?;
-                let order = format!("--symbol-ordering-file={}", list.display());
-                vec!["-Xlinker".into(), order, "-Wl,--no-warn-symbol-ordering".into()]
+                relink
+                    .flags
+                    .push(format!("-Wl,--symbol-ordering-file={},--no-warn-symbol-ordering", list.display()));
             }
-            Self::FoldCode => vec!["-Wl,--icf=safe".into()],
+            Self::FoldCode => relink.flags.push("-Wl,--icf=safe".into()),
             // The kernel can map a file with huge pages only where its offsets and addresses line up on them.
-            Self::HugePages => vec![format!("-Wl,-z,max-page-size={HUGE_PAGE},-z,separate-code")],
-            Self::Bolt => vec!["-Wl,--emit-relocs".into()],
-        });
+            Self::HugePages => {
+                relink.flags.push(format!("-Wl,-z,max-page-size={HUGE_PAGE},-z,separate-code"))
+            }
+            Self::Bolt => {
+                relink.with_symbols = true;
+                relink.flags.push("-Wl,--emit-relocs".into());
+            }
+        }
         Ok(())
     }
 }

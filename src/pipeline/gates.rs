@@ -3,12 +3,15 @@
 use super::Forge;
 use crate::builder::{Links, Variant};
 use crate::error::{Error, Result, survivable};
+use crate::process::Cmd;
 use crate::recipe::{Gates, Optimize};
 use crate::record::{Comparison, Gate, Record};
 use crate::report::{bytes, percent};
 use crate::store::{Digest, Key, Step, files};
 use crate::toolchain::elf::{Binary, version_text};
 use crate::workload::{Checked, Workload, for_each_workload};
+
+pub const SLOWDOWN: &str = "slowdown";
 
 /// Records `gates`, and ends the command if one failed.
 pub fn pass_all(record: &mut Record, gates: impl IntoIterator<Item = Gate>) -> Result<()> {
@@ -32,6 +35,12 @@ pub fn behaviour(forge: &Forge<'_>, links: &Links<'_>, variant: &Variant, record
             "as hardened as the generic build, with no new shared library and no newer libc",
         ),
     )?;
+    if forge.generic.paths().iter().any(|program| Binary::read(program).is_none()) {
+        record.notes.push(
+            "The generic program is a script, so hardening and libraries could not be compared with it."
+                .into(),
+        );
+    }
     pass_all(record, size(&recipe.gate, forge.generic.size()?, variant.size()?))?;
 
     let workloads = forge.workloads.all();
@@ -42,7 +51,11 @@ pub fn behaviour(forge: &Forge<'_>, links: &Links<'_>, variant: &Variant, record
         pass(record, gate)?;
     }
     if let Some(command) = &recipe.gate.test {
-        let key = Key::new("suite").with(command).with(&variant.digest).with(links.built.key());
+        let key = Key::new("suite")
+            .with(command)
+            .with(&variant.digest)
+            .with(links.built.key())
+            .with(&forge.session.snapshot.digest);
         let suite = store.step("run the project's tests", key, |_, log| {
             if !command.is_cargo_test() {
                 return forge.session.site().run_suite(
@@ -69,12 +82,9 @@ fn check(
 ) -> Result<Vec<Step<Checked>>> {
     let store = forge.session.store();
     let variant = variant.renamed("optimized");
-    let steps = store.events.stage(stage, || {
+    store.events.stage(stage, || {
         for_each_workload(workloads, |workload| workload.check(&variant, &forge.generic, store))
-    })?;
-    // The cause may be outside all that the key covers, so the next run looks again.
-    steps.iter().filter(|step| step.facts.fault.is_some()).try_for_each(Step::forget)?;
-    Ok(steps)
+    })
 }
 
 pub fn outputs(workloads: &[&Workload], checks: &[Checked], record: &mut Record) -> Result<()> {
@@ -146,12 +156,22 @@ fn bootstrap(
 /// The ways in which `variant` is less hardened or less portable than `generic`, unasked.
 pub fn weakenings(generic: &Variant, variant: &Variant, asked: &Optimize) -> Vec<String> {
     let mut faults = Vec::new();
-    for (theirs, ours) in generic.paths().iter().zip(variant.paths()) {
+    // What the generic programs need, all in their tree may.
+    let programs: Vec<_> = generic.paths().iter().filter_map(|program| Binary::read(program)).collect();
+    let is_needed = |library: &String| programs.iter().any(|program| program.needed.contains(library));
+    let oldest_glibc = programs.iter().filter_map(|program| program.glibc.clone()).max();
+    let others = files::walk(&variant.tree)
+        .unwrap_or_default()
+        .into_iter()
+        .filter(|file| !variant.programs.contains(file));
+    let others = others.map(|file| (generic.tree.join(&file), variant.tree.join(file)));
+    for (theirs, ours) in generic.paths().into_iter().zip(variant.paths()).chain(others) {
+        let theirs = &theirs;
         let (Some(old), Some(new)) = (Binary::read(theirs), Binary::read(&ours)) else { continue };
         let added: Vec<_> = new
             .needed
             .difference(&old.needed)
-            .filter(|library| !library.starts_with("ld-"))
+            .filter(|library| !library.starts_with("ld-") && !is_needed(library) && !loads(theirs, library))
             .cloned()
             .collect();
         let glibc = version_text(new.glibc.as_deref().unwrap_or_default());
@@ -161,7 +181,10 @@ pub fn weakenings(generic: &Variant, variant: &Variant, asked: &Optimize) -> Vec
             (new.executable_stack && !old.executable_stack, "has an executable stack".into()),
             (old.stack_protector && !new.stack_protector && !new.is_static, "has no stack protector".into()),
             (!added.is_empty(), format!("needs {}", added.join(" and "))),
-            (new.glibc > old.glibc && !asked.packed_relocations, format!("needs glibc {glibc}")),
+            (
+                new.glibc > old.glibc.max(oldest_glibc.clone()) && !asked.packed_relocations,
+                format!("needs glibc {glibc}"),
+            ),
         ];
         let found = losses.into_iter().filter(|(is_lost, _)| *is_lost);
         faults.extend(found.map(|(_, loss): (_, String)| {
@@ -169,6 +192,12 @@ pub fn weakenings(generic: &Variant, variant: &Variant, asked: &Optimize) -> Vec
         }));
     }
     faults
+}
+
+/// Whether `program` gets `library` through one of its other libraries.
+fn loads(program: &std::path::Path, library: &str) -> bool {
+    let listing = Cmd::new("ldd").arg(program).read();
+    listing.is_ok_and(|listing| listing.lines().any(|line| line.split_whitespace().next() == Some(library)))
 }
 
 pub fn size(limits: &Gates, generic: u64, size: u64) -> Option<Gate> {
@@ -192,7 +221,7 @@ pub fn speed(limits: &Gates, comparison: &Comparison) -> Vec<Gate> {
         format!("{name} runs workload `{}` at {}, more than {most} slower", workload.name, workload.speedup)
     });
     let mut gates = vec![Gate::new(
-        "slowdown",
+        SLOWDOWN,
         &faults.collect::<Vec<_>>(),
         format!("no workload is shown to be more than {most} slower with {name}"),
     )];

@@ -1,5 +1,6 @@
 //! The pipeline: from a subject's source to a published, proven variant.
 
+mod background;
 mod benchmark;
 mod candidate;
 mod factor;
@@ -20,8 +21,10 @@ use crate::builder::{Links, Variant};
 use crate::error::{Error, Result};
 use crate::process::Cancel;
 use crate::record::Record;
+use crate::store::Step;
 use crate::toolchain::{Phase, Toolchain};
-use candidate::{Allocators, Candidates};
+use background::Background;
+use candidate::{Candidate, Candidates};
 
 /// `pgoforge run`.
 pub fn run(workspace: &Workspace, record: &mut Record) -> Result<()> {
@@ -29,12 +32,11 @@ pub fn run(workspace: &Workspace, record: &mut Record) -> Result<()> {
     let toolchains = session.toolchains(record)?;
     let cancel = Cancel::default();
     std::thread::scope(|scope| {
-        // LTO keeps one core busy for most of each build, and the allocators are built on another.
-        let allocators = Allocators::start(scope, &session, &cancel);
+        let background = Background::start(scope, &session, &cancel);
         let result = (|| {
             let generic = session.generic(record)?;
             let workloads = session.try_workloads(&generic, record)?;
-            let forge = Forge { session: &session, generic, workloads, allocators: &allocators };
+            let forge = Forge { session: &session, generic, workloads, background: &background };
             forge.first_that_passes(&toolchains, record)
         })();
         cancel.cancel();
@@ -47,7 +49,7 @@ struct Forge<'a> {
     session: &'a Session<'a>,
     generic: Variant,
     workloads: session::Workloads,
-    allocators: &'a Allocators,
+    background: &'a Background,
 }
 
 impl Forge<'_> {
@@ -60,10 +62,36 @@ impl Forge<'_> {
 
         let links = Links::find(&site, &optimized)?;
         let candidates = Candidates::new(self, &links, toolchain, &round.profile);
-        let chosen = select::factors(&candidates, record)?;
-        gates::behaviour(self, &links, &chosen.variant, record)?;
-        benchmark::judge(self, &chosen, &optimized.variant, toolchain, record)?;
+        let chosen = self.settle_on(&candidates, select::factors(&candidates, record)?, record)?;
         publish::result(session, &chosen, &round.profile, toolchain, record)
+    }
+
+    /// The gates and the benchmark, for `chosen` or else for the one retreat from it.
+    fn settle_on(
+        &self,
+        candidates: &Candidates<'_>,
+        mut chosen: Candidate,
+        record: &mut Record,
+    ) -> Result<Candidate> {
+        let mut timed = Vec::new();
+        loop {
+            let mut tried = record.clone();
+            let outcome = gates::behaviour(self, candidates.links, &chosen.variant, &mut tried)
+                .and_then(|()| benchmark::judge(candidates, &chosen, &mut timed, &mut tried));
+            let is_slow = tried.failed_gates().any(|gate| gate.name == gates::SLOWDOWN);
+            if let Some(fewer) =
+                is_slow.then(|| select::retreat(candidates, &chosen, record)).transpose()?.flatten()
+            {
+                chosen = fewer;
+                continue;
+            }
+            if !tried.passed() {
+                // The machine may have been busy, so the next run times it again.
+                timed.iter().try_for_each(Step::forget)?;
+            }
+            *record = tried;
+            return outcome.map(|()| chosen);
+        }
     }
 
     /// Under `optimize.compiler = "auto"`, the project's own compiler stands behind clang.

@@ -5,9 +5,8 @@ use std::fmt;
 use serde::Serialize;
 
 use super::Session;
-use super::factor::{Factor, HEATS};
+use super::factor::{Factor, Heat};
 use crate::error::Result;
-use crate::recipe::Switch;
 use crate::record::Record;
 use crate::report::printable;
 use crate::toolchain::Phase;
@@ -57,9 +56,13 @@ impl Plan {
             ));
         }
         steps.push(("build optimized".into(), build(Phase::Apply("PROFILE".into()))?));
-        for heat in &HEATS {
-            let tried = heat.factors.iter().filter(|factor| factor.switch(&recipe.optimize) != Switch::Off);
-            let tried: Vec<_> = tried.map(Factor::to_string).collect();
+        for heat in Heat::all(&recipe.optimize) {
+            // Whether a C program uses the collector is not known until it is built.
+            let is_likely = |factor: &&Factor| match factor {
+                Factor::Collector(_) => session.builder.project().system == "crystal",
+                other => other.concerns(session, "".as_ref()),
+            };
+            let tried: Vec<_> = heat.factors.iter().filter(is_likely).map(Factor::to_string).collect();
             steps
                 .extend((!tried.is_empty()).then(|| (format!("race {}", heat.name), vec![tried.join(", ")])));
         }

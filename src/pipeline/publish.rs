@@ -62,7 +62,7 @@ fn settings(session: &Session<'_>) -> BTreeMap<String, String> {
     let is_set = |value: &serde_json::Value| {
         !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty())
     };
-    let shown = keys.filter(|(_, key, value)| !["env", "generic"].contains(&key.as_str()) && is_set(value));
+    let shown = keys.filter(|(_, key, value)| *key != "env" && is_set(value));
     shown
         .map(|(table, key, value)| {
             (format!("{table}.{key}"), crate::process::redact(&value.to_string()).into())

@@ -1,17 +1,23 @@
 //! Choosing factors by racing them on training work. Held-out work has no say here.
 
 use super::candidate::{Candidate, Candidates};
-use super::factor::{Factor, HEATS, Heat};
+use super::factor::{Factor, Heat};
 use super::gates;
 use crate::builder::Variant;
 use crate::error::{Result, failed, survivable};
 use crate::measure::{Standing, race};
 use crate::process::machine;
 use crate::recipe::{Lto, Switch};
-use crate::record::{FactorFacts, Record};
+use crate::record::{FactorFacts, Record, WorkloadResult};
 use crate::report::bytes;
 use crate::store::Key;
 use crate::workload::{Workload, for_each_workload};
+
+/// Seconds. An allocator's start-up is a large share of a very short run, and no reason to give up
+/// its gain on all the others.
+const START_UP: f64 = 0.0005;
+const WON: &str = "it won its race";
+const WON_UNEVENLY: &str = "it won its race, though it slows a workload";
 
 /// A candidate that behaves as the generic build does.
 struct Entrant {
@@ -23,11 +29,15 @@ struct Entrant {
 
 pub fn factors(candidates: &Candidates<'_>, record: &mut Record) -> Result<Candidate> {
     record.factors = built_in(candidates);
-    candidates.forge.allocators.settle();
+    candidates.forge.background.settle()?;
     // A fault in the final build itself is for the gates to report.
     let Ok(mut best) = admit(candidates, candidates.plain(), false)? else { return Ok(candidates.plain()) };
-    for heat in &HEATS {
-        best = run_heat(candidates, heat, best, record)?;
+    let session = candidates.forge.session;
+    for mut heat in Heat::all(&session.recipe().optimize) {
+        heat.factors.retain(|factor| {
+            factor.switch(&session.recipe().optimize) == Switch::On || candidates.is_concerned_by(*factor)
+        });
+        best = run_heat(candidates, &heat, best, record)?;
     }
     record.pin = Some(pin(candidates, &best.candidate.factors));
     Ok(best.candidate)
@@ -61,7 +71,7 @@ fn run_heat(candidates: &Candidates<'_>, heat: &Heat, best: Entrant, record: &mu
     let recipe = candidates.forge.session.recipe();
     let is_asked = |factor: Factor| factor.switch(&recipe.optimize) == Switch::On;
     let mut entrants = Vec::new();
-    for &factor in heat.factors.iter().filter(|factor| factor.switch(&recipe.optimize) != Switch::Off) {
+    for &factor in &heat.factors {
         match enter(candidates, &best, &[factor], is_asked(factor))? {
             Ok(entrant) if entrant.candidate.variant.digest != best.candidate.variant.digest => {
                 entrants.push((factor, entrant))
@@ -126,7 +136,8 @@ fn run_heat(candidates: &Candidates<'_>, heat: &Heat, best: Entrant, record: &mu
     })
 }
 
-/// A winner may lose some of the gain so far on one workload, but must not leave it behind the generic build.
+/// A winner may lose some of the gain so far on one workload, but must not leave it behind the
+/// generic build by more than the cost of starting up.
 fn judge(
     candidates: &Candidates<'_>,
     entrant: &Entrant,
@@ -137,22 +148,53 @@ fn judge(
     }
     let most = candidates.forge.session.recipe().gate.max_slowdown.0;
     let slowed = |standing: &Standing, name: &str| {
-        standing.workloads.iter().any(|(other, speedup)| other == name && speedup.slower_than(most))
+        let is_slower = |result: &&WorkloadResult| result.name == name && result.speedup.slower_than(most);
+        standing
+            .workloads
+            .iter()
+            .find(is_slower)
+            .map(|result| result.baseline.wall * (1.0 / result.speedup.estimate - 1.0))
     };
     let mut workloads = raced(candidates)?;
-    workloads.retain(|workload| slowed(standing, workload.name()));
+    let verdict = if workloads.iter().any(|workload| slowed(standing, workload.name()).is_some()) {
+        WON_UNEVENLY
+    } else {
+        WON
+    };
+    workloads.retain(|workload| slowed(standing, workload.name()) > Some(START_UP));
     if workloads.is_empty() {
-        return Ok(Ok("it won its race"));
+        return Ok(Ok(verdict));
     }
     let variants = [&candidates.forge.generic, &entrant.candidate.variant];
     Ok(standings(candidates, "the generic build", false, &workloads, &variants)?.and_then(|found| {
-        match workloads.iter().find(|workload| slowed(&found[0], workload.name())) {
+        match workloads.iter().find(|workload| slowed(&found[0], workload.name()) > Some(START_UP)) {
             Some(workload) => {
                 Err(format!("it would leave workload `{}` slower than the generic build", workload.name()))
             }
-            None => Ok("it won its race"),
+            None => Ok(verdict),
         }
     }))
+}
+
+/// After a failed slowdown gate: `chosen` without the factors that training had already shown to
+/// slow some workload, if it has any.
+pub fn retreat(
+    candidates: &Candidates<'_>,
+    chosen: &Candidate,
+    record: &mut Record,
+) -> Result<Option<Candidate>> {
+    let mut factors = chosen.factors.clone();
+    for fact in record.factors.iter_mut().filter(|fact| fact.kept && fact.reason == WON_UNEVENLY) {
+        factors.retain(|factor| factor.to_string() != fact.name);
+        (fact.kept, fact.reason) =
+            (false, "it won its race, but the result failed the slowdown gate with it".into());
+    }
+    record.pin = Some(pin(candidates, &factors));
+    match &factors[..] {
+        same if same == chosen.factors => Ok(None),
+        [] => Ok(Some(candidates.plain())),
+        fewer => candidates.make(fewer).map(Some),
+    }
 }
 
 /// The best variant so far with `added` on top, or why there can be none.
@@ -189,10 +231,8 @@ fn admit(
     }
     let workloads = raced(candidates)?;
     let checks = for_each_workload(&workloads, |workload| {
-        Ok((
-            workload.baseline(&forge.generic, store)?.facts.own.memory,
-            workload.check(variant, &forge.generic, store)?.facts,
-        ))
+        let checked = workload.check(variant, &forge.generic, store)?;
+        Ok((workload.baseline(&forge.generic, store)?.facts.own.memory, checked.facts))
     })?;
     for ((generic, checked), workload) in checks.iter().zip(&workloads) {
         let limit = recipe.optimize.memory_budget.limit(*generic);
@@ -251,8 +291,12 @@ fn standings(
 }
 
 fn pin(candidates: &Candidates<'_>, kept: &[Factor]) -> String {
-    let mut lines: Vec<_> =
-        Factor::all().map(|factor| (factor.key(), factor.values().1.to_string())).collect();
+    let all =
+        Heat::every(&candidates.forge.session.recipe().optimize).into_iter().flat_map(|heat| heat.factors);
+    let mut lines: Vec<_> = all
+        .filter(|factor| candidates.is_concerned_by(*factor))
+        .map(|factor| (factor.key(), factor.values().1.to_string()))
+        .collect();
     lines.dedup();
     for (key, value) in &mut lines {
         kept.iter().filter(|factor| factor.key() == *key).for_each(|factor| *value = factor.values().0);

@@ -44,6 +44,7 @@ impl<'a> Session<'a> {
     /// Finds every mistake that can be found without building.
     pub fn open(workspace: &'a Workspace) -> Result<Self> {
         let (recipe, store) = (&workspace.recipe, &workspace.store);
+        Missing::packages(&recipe.build.packages)?.map_or(Ok(()), |missing| Err(missing.into_error()))?;
         let source = workspace.source()?;
         let builder = builder::open(recipe, &source)?;
         let project = builder.project();
@@ -76,7 +77,7 @@ impl<'a> Session<'a> {
     }
 
     pub fn site(&self) -> Site<'_> {
-        Site { store: self.store(), snapshot: &self.snapshot, is_source: &*self.is_source }
+        Site { name: "build", store: self.store(), snapshot: &self.snapshot, is_source: &*self.is_source }
     }
 
     pub fn request<'b>(&'b self, toolchain: &'b Toolchain, phase: Phase) -> Request<'b> {
@@ -107,6 +108,7 @@ impl<'a> Session<'a> {
                 survey.missing.iter().map(|missing| format!("{} was used, because {missing}", first.label)),
             );
         }
+        record.notes.extend(self.recipe().notes.iter().cloned());
         record.tools.clone_from(&project.tools);
         record.subject = Some(self.subject(&project.programs));
         Ok(survey.usable)
@@ -156,7 +158,7 @@ impl<'a> Session<'a> {
         if !tried.iter().any(|own| own.compared) {
             gates::outputs(&all, &tried, record)?;
         }
-        record.notes.extend(shared_input(&workloads));
+        record.notes.extend(shared_input(&workloads).into_iter().chain(unnamed_programs(&all, generic)));
         Ok(workloads)
     }
 }
@@ -177,5 +179,25 @@ fn shared_input(workloads: &Workloads) -> Option<String> {
     let names: Vec<_> = seen.map(|workload| format!("`{}`", workload.name())).collect();
     (!names.is_empty()).then(|| {
         format!("The figures for {} come from training input, and flatter the result.", names.join(", "))
+    })
+}
+
+/// A further program that no workload names is most likely neither trained nor checked.
+fn unnamed_programs(workloads: &[&Workload], generic: &Variant) -> Option<String> {
+    let is_named = |name: &String| {
+        workloads.iter().any(|workload| workload.spec.run.to_string().contains(name) || !workload.is_timed())
+    };
+    let names: Vec<_> = generic
+        .programs
+        .iter()
+        .skip(1)
+        .map(|program| files::name_of(program))
+        .filter(|name| !is_named(name))
+        .collect();
+    let names = names.join(", ");
+    (!names.is_empty()).then(|| {
+        format!(
+            "No workload names {names}. Unless another program starts it, it was neither trained nor checked."
+        )
     })
 }

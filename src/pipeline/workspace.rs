@@ -73,7 +73,7 @@ impl Settings {
 }
 
 fn default_work_folder(recipe: &Recipe) -> Result<PathBuf> {
-    if recipe.source.is_local() {
+    if recipe.source.is_local() && recipe.build.system.is_none_or(|system| system == System::Cargo) {
         let source = Source::local(&recipe.source, &recipe.folder, &recipe.origin.at("source"))?;
         if builder::detect(&recipe.build, &source.root) == Some(System::Cargo) {
             return Ok(builder::target_folder(&source.root)?.join("pgoforge"));
@@ -101,7 +101,9 @@ impl Workspace {
     ) -> Result<Vec<Workload>> {
         let recipe = &self.recipe;
         let text = serde_json::to_string(specs).unwrap_or_default();
-        let mut places = Places::default().with("jobs", crate::process::cores().to_string());
+        let mut places = Places::default()
+            .with("jobs", crate::process::cores().to_string())
+            .with("recipe", &recipe.folder);
         if let Some(source) = source {
             places = places.with("source", &source.root);
         } else if text.contains("{source}") {

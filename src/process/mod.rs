@@ -35,8 +35,10 @@ pub struct Limits {
 #[derive(Clone, Debug)]
 enum Variable {
     Shown(OsString),
-    /// May hold a secret, or is too long to be worth showing.
+    /// Not worth showing.
     Hidden(OsString),
+    /// The user's own, which may be a secret.
+    Secret(OsString),
     Removed,
 }
 
@@ -96,13 +98,23 @@ impl Cmd {
         self
     }
 
-    /// Sets variables whose values reach no log or message.
+    /// Sets variables that are not shown with the command.
     pub fn hidden_env<K: Into<OsString>, V: Into<OsString>>(
         mut self,
         variables: impl IntoIterator<Item = (K, V)>,
     ) -> Self {
         let hide = |(name, value): (K, V)| (name.into(), Variable::Hidden(value.into()));
         self.env.extend(variables.into_iter().map(hide));
+        self
+    }
+
+    /// As [`Cmd::hidden_env`], and an error also masks the values where the program printed them.
+    pub fn secret_env<K: Into<OsString>, V: Into<OsString>>(
+        mut self,
+        variables: impl IntoIterator<Item = (K, V)>,
+    ) -> Self {
+        self.env
+            .extend(variables.into_iter().map(|(name, value)| (name.into(), Variable::Secret(value.into()))));
         self
     }
 
@@ -183,6 +195,15 @@ impl Cmd {
         if let Some(log) = log {
             text += &format!("\n  log: {}", log.display());
         }
+        let mut last_lines = last_lines.to_string();
+        for (name, variable) in &self.env {
+            // A shorter value is no secret, and would be found all over.
+            if let Variable::Secret(value) = variable
+                && value.len() >= 8
+            {
+                last_lines = last_lines.replace(&*value.to_string_lossy(), &format!("${}", name.display()));
+            }
+        }
         for line in last_lines.lines() {
             text += &format!("\n  | {}", redact(line));
         }
@@ -191,7 +212,7 @@ impl Cmd {
 
     fn search_path(&self) -> OsString {
         match self.env.get(OsStr::new("PATH")) {
-            Some(Variable::Shown(path) | Variable::Hidden(path)) => path.clone(),
+            Some(Variable::Shown(path) | Variable::Hidden(path) | Variable::Secret(path)) => path.clone(),
             _ => std::env::var_os("PATH").unwrap_or_default(),
         }
     }
@@ -259,5 +280,7 @@ mod tests {
         let cmd = Cmd::new("git").arg("https://me:hunter2@example.org/a?token=hunter2");
         let shown = cmd.hidden_env([("TOKEN", "hunter2")]).to_string();
         assert!(!shown.contains("hunter2") && shown.contains("example.org/a"), "{shown}");
+        let error = sh("echo $TOKEN >&2; false").secret_env([("TOKEN", "correct horse")]).read().unwrap_err();
+        assert!(error.to_string().ends_with("| $TOKEN"), "{error}");
     }
 }

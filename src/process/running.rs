@@ -108,7 +108,9 @@ impl Cmd {
         };
         for (name, variable) in &self.env {
             expression = match variable {
-                Variable::Shown(value) | Variable::Hidden(value) => expression.env(name, value),
+                Variable::Shown(value) | Variable::Hidden(value) | Variable::Secret(value) => {
+                    expression.env(name, value)
+                }
                 Variable::Removed => expression.env_remove(name),
             };
         }

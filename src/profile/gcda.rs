@@ -56,7 +56,12 @@ impl Gcda {
                 SUMMARY => file.summary = body.into(),
                 FUNCTION => file.functions.push(Function { identity: body.into(), ..Function::default() }),
                 _ => {
-                    let mut counts: Vec<_> = body.as_chunks().0.iter().map(|&[low, high]| i64::from(high) << 32 | i64::from(low)).collect();
+                    let mut counts: Vec<_> = body
+                        .as_chunks()
+                        .0
+                        .iter()
+                        .map(|&[low, high]| i64::from(high) << 32 | i64::from(low))
+                        .collect();
                     counts.resize(size / 2, 0);
                     file.functions.last_mut()?.counters.insert(tag, counts);
                 }
@@ -68,12 +73,19 @@ impl Gcda {
     pub fn to_bytes(&self) -> Vec<u8> {
         let unit = if is_recent(self.header[1]) { 4 } else { 1 };
         let mut words = self.header.clone();
-        let mut record = |tag: u32, body: &[u32]| words.extend([tag, body.len() as u32 * unit].iter().chain(body));
+        let mut record =
+            |tag: u32, body: &[u32]| words.extend([tag, body.len() as u32 * unit].iter().chain(body));
         record(SUMMARY, &self.summary);
         for function in &self.functions {
             record(FUNCTION, &function.identity);
             for (tag, counts) in &function.counters {
-                record(*tag, &counts.iter().flat_map(|count| [*count as u32, (count >> 32) as u32]).collect::<Vec<_>>());
+                record(
+                    *tag,
+                    &counts
+                        .iter()
+                        .flat_map(|count| [*count as u32, (count >> 32) as u32])
+                        .collect::<Vec<_>>(),
+                );
             }
         }
         words.into_iter().chain([0]).flat_map(u32::to_ne_bytes).collect()
@@ -89,7 +101,9 @@ impl Gcda {
             *own = own.saturating_add(theirs.saturating_mul(factor));
         }
         self.functions.resize_with(self.functions.len().max(other.functions.len()), Function::default);
-        for (own, theirs) in self.functions.iter_mut().zip(&other.functions).filter(|(_, theirs)| !theirs.identity.is_empty()) {
+        for (own, theirs) in
+            self.functions.iter_mut().zip(&other.functions).filter(|(_, theirs)| !theirs.identity.is_empty())
+        {
             own.identity.clone_from(&theirs.identity);
             for (tag, counts) in &theirs.counters {
                 add_counters(*tag, own.counters.entry(*tag).or_default(), counts, factor as i64);
@@ -132,7 +146,8 @@ fn add_values(own: &[i64], theirs: &[i64], factor: i64) -> Vec<i64> {
         pairs.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
         let sign = if own_total < 0 || their_total < 0 || pairs.len() > MOST_VALUES { -1 } else { 1 };
         pairs.truncate(MOST_VALUES);
-        let total = own_total.saturating_abs().saturating_add(their_total.saturating_abs().saturating_mul(factor));
+        let total =
+            own_total.saturating_abs().saturating_add(their_total.saturating_abs().saturating_mul(factor));
         sum.extend([sign * total, pairs.len() as i64]);
         sum.extend(pairs.into_iter().flat_map(|(value, count)| [value, count]));
     }
@@ -156,7 +171,10 @@ mod tests {
         let mut sum = Gcda::default();
         sum.add(&file(&[1, 2], &[3, 1, 40, 3, 0, 0]), 10);
         sum.add(&file(&[5, 0], &[-9, 2, 41, 1, 40, 2, 1, 1, 6, 1]), 1);
-        assert_eq!(sum, Gcda { summary: vec![2, 55], ..file(&[15, 20], &[-39, 2, 40, 32, 41, 1, 1, 1, 6, 1]) });
+        assert_eq!(
+            sum,
+            Gcda { summary: vec![2, 55], ..file(&[15, 20], &[-39, 2, 40, 32, 41, 1, 1, 1, 6, 1]) }
+        );
     }
 
     proptest! {

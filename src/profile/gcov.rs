@@ -16,7 +16,8 @@ fn parse(file: &Path) -> Result<Gcda> {
 
 /// Moves the files that can be read to `data`, and counts those that cannot.
 pub(super) fn gather(raw: &Path, data: &Path) -> Result<usize> {
-    let (whole, damaged): (Vec<_>, Vec<_>) = files::walk(raw)?.into_iter().partition(|file| parse(&raw.join(file)).is_ok());
+    let (whole, damaged): (Vec<_>, Vec<_>) =
+        files::walk(raw)?.into_iter().partition(|file| parse(&raw.join(file)).is_ok());
     whole.iter().try_for_each(|file| files::rename(&raw.join(file), &data.join(file)))?;
     Ok(damaged.len())
 }
@@ -39,10 +40,14 @@ pub(super) fn read(dump: &Path, data: &Path, notes: Option<&Path>) -> Result<Vec
     for file in files::walk(data)? {
         for function in parse(&data.join(&file))?.functions {
             let [number, lines, flow] = function.identity[..] else { continue };
-            let identity = format!("ident={number}, lineno_checksum={lines:#010x}, cfg_checksum={flow:#010x}");
+            let identity =
+                format!("ident={number}, lineno_checksum={lines:#010x}, cfg_checksum={flow:#010x}");
             let (arcs, file) = (function.arcs(), files::text_of(file.with_extension("")).replace('#', "/"));
             found.push(Function {
-                symbol: names.get(&identity).cloned().unwrap_or_else(|| format!("function {number} in {file}")),
+                symbol: names
+                    .get(&identity)
+                    .cloned()
+                    .unwrap_or_else(|| format!("function {number} in {file}")),
                 id: format!("{file} {number}"),
                 fingerprint: gcc_fingerprint(&arcs),
                 total: arcs.iter().sum(),

@@ -4,7 +4,7 @@ use super::{Check, Origin, Recipe, Role, SourceSpec, WorkloadSpec};
 use crate::error::Result;
 use crate::store::files;
 
-pub(super) const SOURCE_KINDS: [&str; 5] = ["path", "crate", "git", "archive", "debian"];
+pub(super) const SOURCE_KINDS: [&str; 6] = ["path", "crate", "git", "archive", "debian", "pypi"];
 const MOST_WORKLOADS: usize = 1000;
 const MOST_LINES: u64 = 10_000_000;
 const MOST_FILES: u32 = 10_000;
@@ -19,6 +19,12 @@ pub(super) fn recipe(recipe: &Recipe) -> Result<()> {
     let advice = format!("a recipe may have at most {MOST_WORKLOADS} workloads; give one many `inputs`");
     require(few_enough, origin, &advice)?;
     require(recipe.gate.min_applied.0 <= 1.0, &origin.at("gate.min-applied"), "this is at most 100%")?;
+    let is_name = |name: &String| name.starts_with(char::is_alphanumeric);
+    require(
+        recipe.build.packages.iter().all(is_name),
+        &origin.at("build.packages"),
+        "give the names of Debian packages",
+    )?;
     recipe.train.iter().chain(&recipe.bench).try_for_each(workload)
 }
 
@@ -27,7 +33,7 @@ fn require(holds: bool, origin: &Origin, message: &str) -> Result<()> {
 }
 
 fn source(spec: &SourceSpec, origin: &Origin) -> Result<()> {
-    let named = [&spec.krate, &spec.git, &spec.archive, &spec.debian];
+    let named = [&spec.krate, &spec.git, &spec.archive, &spec.debian, &spec.pypi];
     let kinds = named.into_iter().flatten().count() + usize::from(spec.path.is_some());
     require(kinds <= 1, origin, &format!("give only one of `{}`", SOURCE_KINDS.join("`, `")))?;
     let is_option = named.into_iter().chain([&spec.rev]).flatten().any(|name| name.trim().starts_with('-'));
@@ -41,6 +47,8 @@ fn source(spec: &SourceSpec, origin: &Origin) -> Result<()> {
     };
     let advice = "give the crate with its exact version, as in \"bend-lang@0.2.38\"";
     require(spec.krate.iter().all(is_exact), &origin.at("crate"), advice)?;
+    let advice = "give the package with its exact version, as in \"ziglang==0.15.2\"";
+    require(spec.pypi.iter().all(|name| name.contains("==")), &origin.at("pypi"), advice)?;
     let inside = spec.subdir.iter().all(|subdir| files::stays_inside(subdir));
     require(inside, &origin.at("subdir"), "this must be a folder inside the source")
 }

@@ -17,9 +17,9 @@ use crate::store::files::text_of;
 static PLACEHOLDER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(\$?)\{([A-Za-z]+(?:\.[\w.+-]+)?)\}").expect("valid"));
 
-const ALL: [&str; 19] = [
+const ALL: [&str; 16] = [
     "bin", "tree", "out", "input", "data", "scratch", "stdout", "source", "corpus", "prefix", "jobs", "cc",
-    "cxx", "cflags", "ldflags", "size", "seed", "mode", "program",
+    "cxx", "cflags", "ldflags", "recipe",
 ];
 const SHELL_OPERATORS: [&str; 9] = ["|", "||", "&&", ";", "<", ">", ">>", "2>", "2>&1"];
 
@@ -48,7 +48,7 @@ impl FromStr for CommandLine {
 
 impl fmt::Display for CommandLine {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(&shell_words::join(&self.0))
+        out.write_str(&shell_words::join(self.0.iter().map(|word| crate::process::redact(word))))
     }
 }
 

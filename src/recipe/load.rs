@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::Deserialize;
 use toml::{Table, Value};
@@ -15,7 +15,7 @@ use crate::store::files;
 pub const FILE_NAME: &str = "pgoforge.toml";
 const MOST_BYTES: u64 = 1 << 20;
 /// Keys whose value is a path, which on the command line is relative to the current folder.
-const PATH_KEYS: [&str; 3] = ["path", "archive", "generic"];
+const PATH_KEYS: [&str; 6] = ["path", "archive", "generic", "inputs", "depends", "stdin"];
 
 /// What the command line adds to a recipe.
 #[derive(Clone, Debug, Default)]
@@ -130,8 +130,11 @@ fn set(table: &mut Table, setting: &str) -> Result<(String, Recipe)> {
 fn from_here(keys: &[&str], value: Value) -> Result<Value> {
     let is_path = keys.last().is_some_and(|key| PATH_KEYS.contains(key)) && !keys.contains(&"env");
     match value {
-        Value::String(path) if is_path && !path.contains("://") => {
-            Ok(files::text_of(files::real_path(&PathBuf::from(path))?).into())
+        Value::Array(paths) if is_path => {
+            paths.into_iter().map(|path| from_here(keys, path)).collect::<Result<Vec<_>>>().map(Value::from)
+        }
+        Value::String(path) if is_path && !path.contains("://") && !path.starts_with('{') => {
+            Ok(files::text_of(files::real_path(".".as_ref())?.join(path)).into())
         }
         other => Ok(other),
     }

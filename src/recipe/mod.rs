@@ -2,6 +2,7 @@
 
 pub mod builtin;
 mod check;
+mod collector;
 mod command;
 mod load;
 mod origin;
@@ -14,6 +15,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use collector::{Collector, CollectorChoice};
 pub use command::{CommandLine, Places};
 pub use load::{FILE_NAME, Flags, read_text};
 pub use origin::{Origin, closest};
@@ -25,6 +27,8 @@ pub use workload::{Check, Generate, Role, Server, WorkloadSpec};
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Recipe {
+    /// What every report of this recipe must say.
+    pub notes: Vec<String>,
     pub source: SourceSpec,
     pub corpus: BTreeMap<String, SourceSpec>,
     pub build: Build,
@@ -52,18 +56,19 @@ pub struct SourceSpec {
     pub archive: Option<String>,
     pub sha256: Option<String>,
     pub debian: Option<String>,
+    pub pypi: Option<String>,
     pub subdir: Option<PathBuf>,
 }
 
 impl SourceSpec {
     pub fn is_local(&self) -> bool {
-        [&self.krate, &self.git, &self.archive, &self.debian].iter().all(|kind| kind.is_none())
+        [&self.krate, &self.git, &self.archive, &self.debian, &self.pypi].iter().all(|kind| kind.is_none())
     }
 }
 
 choice! {
     /// A build system.
-    System { Cargo = "cargo", Make = "make", Cmake = "cmake", Meson = "meson", Command = "command" }
+    System { Cargo = "cargo", Make = "make", Cmake = "cmake", Meson = "meson", Command = "command", Crystal = "crystal", Zig = "zig" }
 }
 
 /// The project's own build.
@@ -73,7 +78,12 @@ pub struct Build {
     pub system: Option<System>,
     #[serde(deserialize_with = "one_or_many")]
     pub bin: Vec<String>,
+    #[serde(skip_serializing)]
     pub generic: Option<PathBuf>,
+    #[serde(skip_serializing)]
+    pub control: bool,
+    #[serde(deserialize_with = "one_or_many", skip_serializing)]
+    pub packages: Vec<String>,
     #[serde(deserialize_with = "one_or_many")]
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
@@ -91,6 +101,9 @@ pub struct Build {
     pub targets: Vec<String>,
     pub command: Option<CommandLine>,
     pub install: Option<CommandLine>,
+    pub main: Option<PathBuf>,
+    pub compiler: Option<String>,
+    pub prepare: Option<CommandLine>,
 }
 
 choice! {
@@ -121,6 +134,10 @@ pub struct Optimize {
     pub lto: Lto,
     pub compiler: CompilerChoice,
     pub context_sensitive: bool,
+    pub collector: CollectorChoice,
+    pub static_libraries: Switch,
+    /// For a library's name, the command that prints the flags which link it statically.
+    pub static_links: BTreeMap<String, CommandLine>,
     pub allocator: AllocatorChoice,
     pub narrow_copies: CopiesChoice,
     pub function_order: Switch,
@@ -143,6 +160,9 @@ impl Default for Optimize {
             lto: Lto::Fat,
             compiler: CompilerChoice::Auto,
             context_sensitive: false,
+            collector: CollectorChoice { switch: Switch::Auto, settings: None },
+            static_libraries: Switch::Auto,
+            static_links: BTreeMap::new(),
             allocator: AllocatorChoice::Auto,
             narrow_copies: CopiesChoice::Auto,
             function_order: Switch::Auto,

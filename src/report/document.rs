@@ -104,18 +104,25 @@ fn headline(record: &Record) -> Vec<String> {
         };
         lines.push(format!("{claim} {} the speed of {baseline}{input}.", comparison.speedup));
     }
-    if let ([result, profiled, ..], true) = (&benchmark.comparisons[..], is_run) {
-        let (whole, part) = (result.speedup.estimate, profiled.speedup.estimate);
-        lines.push(format!(
-            "Of that, {} give {part:.3}x and the other factors {:.3}x.",
-            profiled.candidate,
-            whole / part
-        ));
-    }
+    lines.extend(is_run.then(|| credit(benchmark)).flatten());
     if !benchmark.held_out {
         lines.push("There is no held-out workload, so this figure comes from training input and flatters the result. Add --bench.".into());
     }
     lines
+}
+
+/// How a run's speedup divides among the source and its compiler, PGO and LTO, and the rest.
+fn credit(benchmark: &Benchmark) -> Option<String> {
+    let (result, steps) = benchmark.comparisons.split_first().filter(|(_, steps)| !steps.is_empty())?;
+    let control = steps.iter().find(|step| step.candidate == "control").map(|step| step.speedup.estimate);
+    let profiled = steps.iter().find(|step| step.candidate != "control");
+    let (name, reached) = profiled
+        .map_or(("PGO and LTO", result.speedup.estimate), |step| (&step.candidate, step.speedup.estimate));
+    let source = control
+        .map(|control| format!("a plain release build of this source gives {control:.3}x, "))
+        .unwrap_or_default();
+    let (own, rest) = (reached / control.unwrap_or(1.0), result.speedup.estimate / reached);
+    Some(format!("Of that, {source}{name} give {own:.3}x and the other factors {rest:.3}x."))
 }
 
 fn timings(benchmark: &Benchmark, comparison: &Comparison, in_full: bool) -> Block {

@@ -9,7 +9,7 @@ use std::{env, fs, io};
 use super::orders::{Link, Orders, Role, holds_lto_code};
 use super::{cc, real, unique_name, value_of};
 
-/// The link of a Rust crate, whose objects have been through LTO already.
+/// A link whose objects have been through LTO already.
 pub fn run(orders: &Orders, mut args: Vec<OsString>) -> io::Result<ExitStatus> {
     if !args.iter().any(|arg| arg == "-shared") {
         args.splice(..0, orders.program.iter().map(OsString::from));

@@ -38,6 +38,7 @@ fn obey() -> io::Result<ExitStatus> {
         Role::Launch => launch::run(&args),
         Role::Rustc => rustc::run(&orders, args),
         Role::Gcc | Role::Clang => cc::run(&orders, args),
+        Role::Opt => evidence::from_llvm(&orders, &mut real(&orders, &args)),
         Role::Linker => link::run(&orders, args),
     }
 }

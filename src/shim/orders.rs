@@ -24,12 +24,14 @@ pub enum Role {
     Rustc,
     Gcc,
     Clang,
-    /// The linker that rustc calls.
+    /// LLVM's optimizer, where it applies a profile.
+    Opt,
+    /// The linker of a language whose objects have been through LTO.
     Linker,
 }
 
-const ROLES: [Role; 7] =
-    [Role::Forward, Role::Aside, Role::Launch, Role::Rustc, Role::Gcc, Role::Clang, Role::Linker];
+const ROLES: [Role; 8] =
+    [Role::Forward, Role::Aside, Role::Launch, Role::Rustc, Role::Gcc, Role::Clang, Role::Opt, Role::Linker];
 
 /// What one shim adds to the calls that pass through it.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -78,6 +78,14 @@ fn cached_crate(name: &str, version: &str) -> Result<PathBuf> {
     crates.into_iter().find(matches).ok_or_else(|| failed!("Cargo did not leave it in {}", cache.display()))
 }
 
+pub(super) fn wheel(spec: &str, store: &Store) -> Result<Source> {
+    fetched(spec.into(), Key::new("pypi").with(spec), store, |scratch, _| {
+        let tree = scratch.join("wheel");
+        super::pip_install(spec, &tree).deadline(DEADLINE).read()?;
+        Ok((tree, spec.split_once("==").map(|(_, version)| version.into())))
+    })
+}
+
 pub(super) fn git(url: &str, rev: &str, folder: &Path, store: &Store) -> Result<Source> {
     let git = |place: &Path| {
         Cmd::new("git").folder(place).hidden_env([("GIT_TERMINAL_PROMPT", "0")]).deadline(DEADLINE)
@@ -88,8 +96,17 @@ pub(super) fn git(url: &str, rev: &str, folder: &Path, store: &Store) -> Result<
     let commit = if is_hex {
         rev.to_string()
     } else {
-        let listing = git(folder).args(["ls-remote", url, rev]).read()?;
-        let commit = listing.split_whitespace().next();
+        // A pattern matches the end of a name, so `main` would also find `feature/main`.
+        let names = [
+            rev.into(),
+            format!("refs/tags/{rev}^{{}}"),
+            format!("refs/tags/{rev}"),
+            format!("refs/heads/{rev}"),
+        ];
+        let listing = git(folder).args(["ls-remote", url]).args(&names).read()?;
+        let commit = names
+            .iter()
+            .find_map(|name| listing.lines().find_map(|line| line.strip_suffix(&format!("\t{name}"))));
         commit.ok_or_else(|| failed!("{shown} has no branch or tag `{rev}`"))?.into()
     };
     let key = Key::new("git").with(&shown).with(&commit);

@@ -1,4 +1,4 @@
-//! A path, crate, git revision, archive or Debian source package, as a tree of files.
+//! A path, crate, git revision, archive, Debian source package or wheel, as a tree of files.
 
 mod debian;
 mod fetch;
@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 pub use snapshot::{Reads, Snapshot, is_source_folder};
 
 use crate::error::Result;
+use crate::process::Cmd;
 use crate::recipe::{Origin, SourceSpec};
 use crate::store::{Digest, Key, Store, files};
 
@@ -35,6 +36,7 @@ impl Source {
                 fetch::archive(place.trim(), sum.trim(), folder, origin, store)?
             }
             SourceSpec { debian: Some(name), .. } => debian::source(name.trim(), store)?,
+            SourceSpec { pypi: Some(name), .. } => fetch::wheel(&name.replace(' ', ""), store)?,
             _ => return Self::local(spec, folder, origin),
         };
         source.root = descend(source.root, spec, origin)?;
@@ -48,6 +50,12 @@ impl Source {
         }
         let root = descend(root, spec, origin)?;
         Ok(Self { root, label: "local folder".into(), fetched: None, version: None })
+    }
+
+    /// The commit and the nearest tag, which builds ask git for and no file shows.
+    pub fn git_state(&self) -> Option<String> {
+        let describe = Cmd::new("git").args(["describe", "--tags", "--always", "--long", "--abbrev=40"]);
+        self.fetched.is_none().then(|| describe.folder(&self.root).read().ok())?
     }
 
     pub fn digest(&self) -> Result<Digest> {
@@ -74,4 +82,49 @@ fn digest_of(root: &Path) -> Result<Digest> {
         key = key.with(&file.to_string_lossy()).with(&Digest::of_entry(&root.join(file))?);
     }
     Ok(key.digest())
+}
+
+/// Unpacks one wheel into `folder`. A source package is refused, because pip would run its code.
+pub fn pip_install(spec: &str, folder: &Path) -> Cmd {
+    let pip = Cmd::new("python3").args([
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--no-compile",
+        "--only-binary=:all:",
+    ]);
+    pip.arg("--target").arg(folder).arg(spec)
+}
+
+/// Copies a source tree to where a build may write. A link that would lead back to the user's
+/// files is replaced by a copy of them.
+pub fn copy(root: &Path, to: &Path, is_source: &dyn Fn(&Path) -> bool) -> Result<()> {
+    // Builds ask git for their version.
+    files::copy_tree_where(root, to, |folder| {
+        folder.ends_with(".git") || (is_source_folder(folder) && is_source(folder))
+    })?;
+    for link in files::walk(to)?.into_iter().filter(|file| to.join(file).is_symlink()) {
+        if !files::real_path(&to.join(&link))?.starts_with(to)
+            || !to.join(&link).exists() && root.join(&link).exists()
+        {
+            files::remove(&to.join(&link))?;
+            match linked_source(&root.join(&link), root) {
+                Some(folder) if folder.is_dir() => {
+                    files::copy_tree_where(&folder, &to.join(link), is_source_folder)?
+                }
+                Some(file) => files::copy(&file, &to.join(link))?,
+                None => {}
+            }
+        }
+    }
+    Ok(())
+}
+
+/// What a link in the tree at `root` leads to, unless that is Bazel's output, pgoforge's, or a folder around the link.
+fn linked_source(link: &Path, root: &Path) -> Option<PathBuf> {
+    let target = std::fs::canonicalize(link)
+        .ok()
+        .filter(|_| link.is_symlink() && !files::name_of(link).starts_with("bazel-"))?;
+    (!root.starts_with(&target) && !link.starts_with(&target) && is_source_folder(&target)).then_some(target)
 }

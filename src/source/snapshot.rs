@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
@@ -39,7 +40,8 @@ pub struct Snapshot {
     pub identity: Digest,
     /// Over every file's name and contents.
     pub digest: Digest,
-    file: PathBuf,
+    /// Builds can run side by side.
+    file: Mutex<PathBuf>,
 }
 
 /// False for version control, build caches and pgoforge's own store.
@@ -65,13 +67,20 @@ impl Snapshot {
         let old: State = files::read_json(&file).unwrap_or_default();
         let mut new = State { workload_files, reads: old.reads.clone(), ..State::default() };
         let mut whole = Key::new("source");
-        for root in roots {
-            for name in files::walk_where(root, |folder| is_source_folder(folder) && !is_apart(folder))? {
+        let mut folders = roots.to_vec();
+        let mut next = 0;
+        while let Some(root) = folders.get(next).cloned() {
+            for name in files::walk_where(&root, |folder| is_source_folder(folder) && !is_apart(folder))? {
                 let path = root.join(&name);
                 if !is_apart(&path) {
                     whole = whole.with(&name.to_string_lossy()).with(new.observe(&path, &old));
+                    let linked = path.is_dir().then(|| super::linked_source(&path, &root)).flatten();
+                    folders.extend(
+                        linked.filter(|linked| !folders.iter().any(|known| linked.starts_with(known))),
+                    );
                 }
             }
+            next += 1;
         }
         new.observe_reads(&old);
 
@@ -97,13 +106,18 @@ impl Snapshot {
             old.identity.clone()
         };
         files::write_json(&file, &new)?;
-        Ok(Self { identity: new.identity, digest: fetched.cloned().unwrap_or(whole.digest()), file })
+        Ok(Self {
+            identity: new.identity,
+            digest: fetched.cloned().unwrap_or(whole.digest()),
+            file: Mutex::new(file),
+        })
     }
 
     /// Remembers what a build read, so that the next run looks there too. Fails if any of it has
     /// changed since the snapshot, because the variants would then come from different sources.
     pub fn learn(&self, reads: &Reads) -> Result<()> {
-        let mut state: State = files::read_json(&self.file).unwrap_or_default();
+        let file = self.file.lock().expect("no holder panics");
+        let mut state: State = files::read_json(&file).unwrap_or_default();
         for path in &reads.files {
             let before = state.digest_of(&files::text_of(path));
             if before.is_some_and(|before| before != State::default().observe(path, &state)) {
@@ -117,7 +131,7 @@ impl Snapshot {
         known.files.extend(reads.files.iter().cloned());
         known.variables.extend(reads.variables.iter().cloned());
         state.observe_reads(&State::default());
-        files::write_json(&self.file, &state)
+        files::write_json(&file, &state)
     }
 }
 

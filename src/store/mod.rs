@@ -7,9 +7,11 @@ mod digest;
 pub mod files;
 mod publish;
 
+use std::collections::HashMap;
 use std::fs::{self, File, TryLockError};
 use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
@@ -37,6 +39,8 @@ pub struct Store {
     place: PathBuf,
     opened: SystemTime,
     pub events: Events,
+    /// Two threads may want one step; the second waits for the first.
+    turns: Mutex<HashMap<Digest, Arc<Mutex<()>>>>,
     _lock: File,
 }
 
@@ -81,7 +85,8 @@ impl Store {
         }
         files::create_folder(&root)?;
         let lock = lock(&root.join(MARKER), &events)?;
-        let store = Self { root, place, opened: SystemTime::now(), events, _lock: lock };
+        let store =
+            Self { root, place, opened: SystemTime::now(), events, turns: Mutex::default(), _lock: lock };
         files::create_folder(&store.path("steps"))?;
         files::create_folder(&store.path("logs"))?;
         files::empty_folder(&store.path("scratch"))?;
@@ -153,7 +158,17 @@ impl Store {
         self.finished(key.clone()).map_or_else(|| self.take(key, make), Ok)
     }
 
-    fn take<T: Serialize>(&self, key: Key, make: impl FnOnce(&Path) -> Result<T>) -> Result<Step<T>> {
+    fn take<T: Serialize + DeserializeOwned>(
+        &self,
+        key: Key,
+        make: impl FnOnce(&Path) -> Result<T>,
+    ) -> Result<Step<T>> {
+        let turn =
+            Arc::clone(self.turns.lock().expect("no holder panics").entry(key.clone().digest()).or_default());
+        let _turn = turn.lock().expect("no holder panics");
+        if let Some(step) = self.finished(key.clone()) {
+            return Ok(step);
+        }
         let (key, folder) = self.place(key);
         files::remove(&folder.join(FACTS))?;
         files::empty_folder(&folder)?;
@@ -265,7 +280,6 @@ pub fn lock(path: &Path, events: &Events) -> Result<File> {
 
 #[cfg(test)]
 pub(crate) mod tests {
-    use std::sync::Arc;
 
     use super::*;
     use crate::error::failed;

@@ -68,8 +68,14 @@ fn unhurried() -> Cmd {
 fn build_mimalloc(source: &Path, cc: &CCompiler, object: &Path, log: &Log) -> Result<()> {
     let glue = object.with_file_name("mimalloc.c");
     files::write(&glue, MIMALLOC_GLUE)?;
-    let compile =
-        unhurried().args(&cc.cc).args(["-c", "-O3", "-fPIE", "-fno-builtin-malloc", "-fvisibility=hidden"]);
+    let compile = unhurried().args(&cc.cc).args([
+        "-c",
+        "-O3",
+        "-w",
+        "-fPIE",
+        "-fno-builtin-malloc",
+        "-fvisibility=hidden",
+    ]);
     let compile =
         compile.args(["-ffunction-sections", "-fdata-sections", "-Iinclude", "-Isrc"]).folder(source);
     compile

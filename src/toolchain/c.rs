@@ -135,12 +135,12 @@ impl CCompiler {
                 }
             }
             Family::Gcc if self.major < OLDEST_GCC => {
-                let problem = format!("{label} is too old to profile; gcc {OLDEST_GCC} or later, or clang, is needed");
+                let problem =
+                    format!("{label} is too old to profile; gcc {OLDEST_GCC} or later, or clang, is needed");
                 return Ok(Err(Missing::new(Package::Clang(SUGGESTED_LLVM), problem)));
             }
             Family::Gcc => {
-                let profiler =
-                    Profiler::Gcov { dump: self.sibling("gcov-dump") };
+                let profiler = Profiler::Gcov { dump: self.sibling("gcov-dump") };
                 (profiler, Package::Debian(vec![format!("gcc-{}", self.major)]))
             }
         };

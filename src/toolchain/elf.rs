@@ -46,6 +46,7 @@ pub struct Binary {
     pub text_size: u64,
 }
 
+const PROTECTED: [&str; 5] = [".data.rel.ro", ".got", ".dynamic", ".init_array", ".fini_array"];
 /// No numbered symbol version shows that packed relocations need this glibc.
 const GLIBC_FOR_RELR: [u32; 2] = [2, 36];
 
@@ -134,6 +135,8 @@ fn describe<'a, H: FileHeader, R: ReadRef<'a>>(file: &ElfFile<'a, H, R>) -> Opti
     binary.relro = match segment(elf::PT_GNU_RELRO) {
         Some(_) if binds_now || binary.is_static => Relro::Full,
         Some(_) => Relro::Partial,
+        // A linker leaves the segment out where there is nothing to protect.
+        None if PROTECTED.iter().all(|name| file.section_by_name(name).is_none()) => Relro::Full,
         None => Relro::None,
     };
     binary.executable_stack =

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #ifdef GCOV
@@ -42,6 +43,13 @@ static void die(int number) {
 
 __attribute__((constructor)) static void install(void) {
     static const int fatal[] = {SIGHUP, SIGINT, SIGQUIT, SIGABRT, SIGTERM, SIGUSR1, SIGUSR2, SIGPWR};
+    /* Instrumented frames are larger. The kernel leaves at least 128 MiB for the stack to grow into. */
+    const rlim_t stack = 100 << 20;
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_STACK, &limit) == 0 && limit.rlim_cur < stack && limit.rlim_max >= stack) {
+        limit.rlim_cur = stack;
+        setrlimit(RLIMIT_STACK, &limit);
+    }
     owner = getpid();
     pthread_atfork(NULL, NULL, adopt);
     for (size_t i = 0; i < sizeof fatal / sizeof *fatal; i++) {

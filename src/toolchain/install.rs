@@ -6,10 +6,14 @@ use std::time::Duration;
 
 use crate::error::{Error, Result, failed, survivable};
 use crate::process::{Cmd, is_root};
+use crate::source::pip_install;
 use crate::store::Store;
 
 /// The LLVM whose clang and BOLT are suggested when no other version is called for.
 pub const SUGGESTED_LLVM: u32 = 22;
+/// LLVM 18 changed the alignment of 128-bit integers on x86.
+const FIRST_WITH_PRESENT_LAYOUT: u32 = 18;
+const SUGGESTED_ZIG: &str = "ziglang==0.15.2";
 /// Without a network, rustup waits for ever.
 const RUSTUP_DEADLINE: Duration = Duration::from_secs(40);
 
@@ -20,7 +24,10 @@ pub enum Package {
     RustLlvm(u32, PathBuf),
     Llvm(u32),
     Clang(u32),
+    /// That clang where it can be had, and else a newer one.
+    ClangFrom(u32),
     Bolt,
+    Zig,
     /// Debian's packages of these names.
     Debian(Vec<String>),
 }
@@ -43,6 +50,20 @@ impl Missing {
         absent.then(|| Self::new(Package::Debian(vec![package.into()]), format!("`{name}` is not on PATH")))
     }
 
+    /// Those of a recipe's Debian packages that are not installed. Without dpkg there is no telling.
+    pub fn packages(names: &[String]) -> Result<Option<Self>> {
+        let mut absent = Vec::new();
+        for name in names.iter().filter(|_| which::which("dpkg-query").is_ok()) {
+            let status = survivable(
+                Cmd::new("dpkg-query").args(["--show", "--showformat=${db:Status-Status}", name]).read(),
+            )?;
+            absent.extend((status.as_deref() != Ok("installed")).then(|| name.clone()));
+        }
+        Ok((!absent.is_empty()).then(|| {
+            Self::new(Package::Debian(absent.clone()), format!("the recipe needs {}", absent.join(", ")))
+        }))
+    }
+
     pub fn into_error(self) -> Error {
         failed!("{self}\n`pgoforge doctor --install` does this for you.")
     }
@@ -61,12 +82,21 @@ impl fmt::Display for Missing {
 
 /// Where `doctor --install` puts conda-forge's LLVM tools.
 pub(super) fn conda_prefix(major: u32) -> PathBuf {
+    data_folder(&format!("llvm-{major}"))
+}
+
+fn data_folder(name: &str) -> PathBuf {
     let data = std::env::var_os("XDG_DATA_HOME").map(PathBuf::from);
     let data = data.or_else(|| Some(std::env::home_dir()?.join(".local/share")));
-    data.unwrap_or_default().join(format!("pgoforge/llvm-{major}"))
+    data.unwrap_or_default().join("pgoforge").join(name)
 }
 
 impl Package {
+    /// Where `doctor --install` puts Zig.
+    pub fn zig_path() -> PathBuf {
+        data_folder("zig").join("ziglang/zig")
+    }
+
     /// Each way to install it, best first, as the commands to run.
     fn ways(&self) -> Vec<Vec<Cmd>> {
         let conda = |major: u32| {
@@ -87,6 +117,12 @@ impl Package {
             Self::Clang(major) => {
                 vec![versioned(&["clang-N", "lld-N", "llvm-N", "libclang-rt-N-dev"], *major)]
             }
+            Self::ClangFrom(major) => {
+                let newer = (*major < SUGGESTED_LLVM && *major >= FIRST_WITH_PRESENT_LAYOUT)
+                    .then_some(SUGGESTED_LLVM);
+                [*major].into_iter().chain(newer).flat_map(|major| Self::Clang(major).ways()).collect()
+            }
+            Self::Zig => vec![vec![pip_install(SUGGESTED_ZIG, &data_folder("zig"))]],
             Self::Bolt => vec![versioned(&["bolt-N", "libbolt-N-dev", "llvm-N"], SUGGESTED_LLVM)],
             Self::Debian(names) => vec![apt(names.iter().cloned())],
         }

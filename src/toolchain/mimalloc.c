@@ -5,25 +5,40 @@
 #define MI_MALLOC_OVERRIDE 1
 #define MI_STATS 0
 #define MI_PROFILE 0
+/* Each size class in use takes a whole slice, or eight. At 16 KiB and not 64, a short run fits in
+ * one huge page where it would have had three to clear. Other processors may have larger pages. */
+#ifdef __x86_64__
+#define MI_ARENA_SLICE_SHIFT 14
+#endif
 /* Compiled as C, its `operator new` would abort where C++ throws `std::bad_alloc`. */
 #define MI_NO_OVERRIDE_CXX 1
 #define MI_NO_CXX_NEW_HANDLER 1
 
-#include <stddef.h>
-#include <sys/mman.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
-/* mimalloc gives small, medium and large blocks each a 32 MiB chunk of its first arena, and asks
- * for huge pages in all of them. A short run touches little of any but the first, and would spend
- * more on clearing their huge pages than it saves. So those start out with small pages. */
-static int advise(void *start, size_t size, int advice) {
-    static int seen_arena;
-    const size_t chunk = (size_t)32 << 20, huge_page = (size_t)2 << 20;
-    int result = madvise(start, size, advice);
-    if (advice == MADV_HUGEPAGE && size >= 8 * chunk && !__atomic_exchange_n(&seen_arena, 1, __ATOMIC_RELAXED)) {
-        for (size_t i = 1; i < 4; i++) madvise((char *)start + i * chunk, huge_page, MADV_NOHUGEPAGE);
+#define NODES "/sys/devices/system/node/node"
+
+/* A short run feels mimalloc's start-up. It asks for five NUMA nodes where one answer would do. */
+static long call(long number, long a, long b, long c, long d, long e, long f) {
+    static int has_one_node;
+#ifdef SYS_access
+    if (number == SYS_access && strncmp((const char *)a, NODES, sizeof NODES - 1) == 0) {
+        if (has_one_node) return -1;
+        long result = syscall(number, a, b);
+        has_one_node = result != 0 && strcmp((const char *)a, NODES "1") == 0;
+        return result;
     }
-    return result;
+#endif
+    return syscall(number, a, b, c, d, e, f);
 }
+#define CALL(number, a, b, c, d, e, f, ...) call(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 
-#define madvise advise
+/* And it runs `cpuid`, which a hypervisor traps, for an answer that only its Windows build uses. */
+#define DETECT_void unused_detect_cpu_features(void)
+#define DETECT_ (void)0
+#define _mi_detect_cpu_features(parameters) DETECT_##parameters
+
+#define syscall(...) CALL(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 #include "static.c"

@@ -3,6 +3,7 @@
 pub mod allocator;
 pub mod bolt;
 mod c;
+pub mod collector;
 pub mod copies;
 pub mod elf;
 mod exit_hook;

@@ -70,8 +70,8 @@ impl Profiler {
                     profdata.cmd().arg("merge").args(written).arg("-o").arg(folder.join("merged"))
                 }
                 Self::Gcov { dump } => Cmd::new(dump).args(written),
- }
-.logged(log)?;
+            }
+            .logged(log)?;
             files::remove(&folder.join("probe"))
         });
         step.map(drop)

@@ -95,25 +95,33 @@ impl Workload {
     /// Runs every case with `variant`. The step's folder keeps any second-stage compiler, as `stage`.
     pub fn check(&self, variant: &Variant, generic: &Variant, store: &Store) -> Result<Step<Checked>> {
         let baseline = self.baseline(generic, store)?;
-        store.quiet_step(Key::new("check").with(&baseline.key).with(&variant.digest), |folder| {
-            let rules = [variant, generic].map(|variant| self.rules(variant, store));
-            // The first fault is an error here, so that the remaining cases are not run.
-            let each = survivable(self.for_each_case(|index| {
-                let (expected, unsteady) = &baseline.facts.cases[index];
-                let run = self.run(index, variant, store, MEASURED)?.expected()?;
-                let (parts, memory) = (run.parts(&rules[0])?, run.outcome.memory);
-                run.second_stage().iter().try_for_each(|stage| files::copy(stage, &folder.join("stage")))?;
-                let mut unsteady = unsteady.clone();
-                if !differing(expected, &parts).is_subset(&unsteady) {
-                    self.explain(run, &parts, (generic, expected), &rules, &mut unsteady)?;
-                }
-                Ok(Checked::of_case(expected, &unsteady, memory))
-            }))?;
-            Ok(match each {
-                Ok(each) => each.into_iter().fold(Checked::default(), Checked::and),
-                Err(fault) => Checked { fault: Some(fault), compared: true, ..Checked::default() },
-            })
-        })
+        let step =
+            store.quiet_step(Key::new("check").with(&baseline.key).with(&variant.digest), |folder| {
+                let rules = [variant, generic].map(|variant| self.rules(variant, store));
+                // The first fault is an error here, so that the remaining cases are not run.
+                let each = survivable(self.for_each_case(|index| {
+                    let (expected, unsteady) = &baseline.facts.cases[index];
+                    let run = self.run(index, variant, store, MEASURED)?.expected()?;
+                    let (parts, memory) = (run.parts(&rules[0])?, run.outcome.memory);
+                    run.second_stage()
+                        .iter()
+                        .try_for_each(|stage| files::copy(stage, &folder.join("stage")))?;
+                    let mut unsteady = unsteady.clone();
+                    if !differing(expected, &parts).is_subset(&unsteady) {
+                        self.explain(run, &parts, generic, &rules, &mut unsteady)?;
+                    }
+                    Ok(Checked::of_case(expected, &unsteady, memory))
+                }))?;
+                Ok(match each {
+                    Ok(each) => each.into_iter().fold(Checked::default(), Checked::and),
+                    Err(fault) => Checked { fault: Some(fault), compared: true, ..Checked::default() },
+                })
+            })?;
+        // The cause of a fault may be outside all that the key covers, so the next run looks again.
+        if step.facts.fault.is_some() {
+            step.forget()?;
+        }
+        Ok(step)
     }
 
     /// Puts a difference down to the generic build's own unsteadiness, or else fails and shows it.
@@ -121,7 +129,7 @@ impl Workload {
         &self,
         run: Run<'_>,
         parts: &Parts,
-        (generic, expected): (&Variant, &Parts),
+        generic: &Variant,
         rules: &[Rules; 2],
         unsteady: &mut BTreeSet<String>,
     ) -> Result<()> {
@@ -131,13 +139,14 @@ impl Workload {
         files::remove(&kept)?;
         files::rename(&folder, &kept)?;
         drop(run);
-        let began = Instant::now();
+        // The baseline may be older than a file that the workload reads unseen, so only fresh runs count here.
+        let (began, mut first) = (Instant::now(), None);
         for attempt in 1.. {
             let again = self.run(index, generic, store, Conditions::default())?.expected()?;
             let now = again.parts(&rules[1])?;
-            unsteady.extend(differing(expected, &now));
+            unsteady.extend(differing(first.get_or_insert_with(|| now.clone()), &now));
             let Some(part) = differing(&now, parts).difference(unsteady).next().cloned() else { break };
-            if attempt < RETRIES.0 && began.elapsed() < RETRIES.1 {
+            if attempt < 2 || (attempt < RETRIES.0 && began.elapsed() < RETRIES.1) {
                 continue;
             }
             let ours =

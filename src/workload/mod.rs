@@ -17,7 +17,7 @@ use run::Run;
 use crate::builder::{Harness, Variant};
 use crate::error::Result;
 use crate::recipe::{Places, WorkloadSpec};
-use crate::source::{Source, is_source_folder};
+use crate::source::{self, Source};
 use crate::store::{Digest, Key, Store, files};
 
 /// A workload whose inputs have been found.
@@ -105,9 +105,7 @@ impl Workload {
             for (index, case) in self.cases.iter().enumerate() {
                 let data = folder.join(index.to_string());
                 files::create_folder(&data)?;
-                source.iter().try_for_each(|(source, _)| {
-                    files::copy_tree_where(&source.root, &data, is_source_folder)
-                })?;
+                source.iter().try_for_each(|(source, _)| source::copy(&source.root, &data, &|_| true))?;
                 let Some(setup) = &self.spec.setup else { continue };
                 let case = Case { data: Some(data.clone()), ..case.clone() };
                 let places = self.places_for(&case, generic);

@@ -58,7 +58,7 @@ impl Workload {
             .without_env("RUST_BACKTRACE")
             .without_env("GCOV_PREFIX")
             .hidden_env([("LLVM_PROFILE_FILE", "/dev/null")]);
-        cmd = cmd.hidden_env(self.spec.env.iter().map(|(name, value)| (name, places.fill(value))));
+        cmd = cmd.secret_env(self.spec.env.iter().map(|(name, value)| (name, places.fill(value))));
         match variant.paths().first() {
             Some(program) => {
                 cmd.hidden_env([("PGOFORGE_BIN", program)]).first_on_path(program.parent().unwrap_or(program))

@@ -48,3 +48,13 @@ fn the_out_and_work_folders_are_no_part_of_a_c_projects_source() {
     project.pgoforge("clean --work-dir . --out .").exits(0);
     assert_eq!(project.sh("find . -type f | sort | xargs"), "./Makefile ./lib/work.c ./main.c");
 }
+
+#[test]
+fn a_folder_linked_into_the_source_is_copied_and_watched_and_never_written_to() {
+    let project = Project::empty().make();
+    project.sh("mv lib ../shared; ln -s \"$PWD/../shared\" lib");
+    project.run("--train {bin}").published();
+    assert_eq!(project.sh("ls ../shared"), "work.c");
+    project.append("../shared/work.c", "\n");
+    assert_eq!(builds(&project.run("--train {bin}").published()), ALL);
+}

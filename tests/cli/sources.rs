@@ -6,7 +6,7 @@ use crate::fixture::*;
 fn a_git_revision_is_built_and_a_moved_branch_is_fetched_again() {
     let origin = Project::empty().make();
     let commit = "git add -A; git -c user.name=test -c user.email=test@example.org commit -qm change; git rev-parse HEAD";
-    let first = origin.sh(&format!("git init -qb main; {commit}"));
+    let first = origin.sh(&format!("git init -qb main; {commit}; git branch a/main"));
     let project = Project::empty();
     let run = |rev: &str| {
         project.run(&format!(

@@ -17,15 +17,19 @@ enum Peers {
     C,
     /// The same, for the C inside a crate with this binary.
     CInCargo(&'static str),
+    /// The language has no PGO of its own. The run's own benchmark holds every variant.
+    None,
 }
 
-const SUBJECTS: [(&str, Peers); 6] = [
+const SUBJECTS: [(&str, Peers); 8] = [
     ("bend", Peers::CargoPgo("bend", &[])),
     ("lightningcss", Peers::CargoPgo("lightningcss", &["--features", "cli"])),
     ("rhai", Peers::CargoPgo("rhai-run", &[])),
     ("tcc", Peers::C),
     ("wabt", Peers::C),
     ("hvm-runtime", Peers::CInCargo("hvm")),
+    ("zig-aro", Peers::None),
+    ("crystal", Peers::None),
 ];
 
 /// The compiler's PGO and nothing else.
@@ -87,6 +91,9 @@ fn subject(name: &str, peers: &Peers, folder: &Path) -> Result<String> {
             let by_hand = ByHand::new(&job, folder, bin, &[])?;
             vec![by_hand.generic()?, by_hand.gcc_pgo()?, plain("clang")?]
         }
+        Peers::None => {
+            return Ok(format!("### {name}\n\n{}\nPipeline: {:.0} s.\n", record.summary(), default.seconds));
+        }
         Peers::C => {
             let generic = Entry {
                 name: "generic".into(),
@@ -100,7 +107,7 @@ fn subject(name: &str, peers: &Peers, folder: &Path) -> Result<String> {
 
     let candidates: Vec<_> = entries[1..].iter().map(|entry| &entry.program).collect();
     let compare =
-        job.clone().out(folder.join("compare")).set("gate.max-slowdown=1000%").set("measure.time=20s");
+        job.clone().out(folder.join("compare")).set("gate.max-slowdown=1000%").set("measure.time=15s");
     table(name, &entries, &compare.compare(&entries[0].program, &candidates)?, &record)
 }
 

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-/// `N` is the major version of rustc's LLVM. LLVM 14 is there to be the wrong version.
-const FOR_TESTS: [&str; 17] = [
+/// `N` is the major version of rustc's LLVM. LLVM 14 is Crystal's, and the wrong one for Rust.
+const FOR_TESTS: [&str; 22] = [
     "build-essential",
     "dpkg-dev",
     "git",
@@ -15,18 +15,27 @@ const FOR_TESTS: [&str; 17] = [
     "ninja-build",
     "ccache",
     "python3",
+    "python3-pip",
+    "xz-utils",
+    "crystal",
     "llvm-14",
+    "clang-14",
+    "lld-14",
+    "libclang-rt-14-dev",
     "llvm-N",
     "clang-N",
     "lld-N",
     "libclang-rt-N-dev",
     "bolt-N",
     "libbolt-N-dev",
-    "xz-utils",
 ];
 
 pub fn for_tests() -> Result<()> {
-    debian(&FOR_TESTS)
+    debian(&FOR_TESTS)?;
+    // Zig comes the way that a user gets it.
+    let project = crate::fresh("zig-setup")?;
+    std::fs::write(project.join("main.zig"), "")?;
+    crate::equip(&crate::narrated(pgoforge::Job::new(project)))
 }
 
 pub fn llvm_major() -> Result<String> {

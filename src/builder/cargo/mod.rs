@@ -202,11 +202,12 @@ impl Builder for Cargo {
         self.install_shims(request, site, log)?;
         // While a build runs, the host crates are not in the store; so a broken build leaves none.
         let key = Key::new("host").with(&self.project.settings).with(&site.snapshot.identity).digest();
-        let shelf = site.store.path("host").join(key.short());
+        let shelves = site.store.path(&format!("{}-host", site.name));
+        let shelf = shelves.join(key.short());
         if shelf.exists() {
             files::rename(&shelf, &self.host_folder(site))?;
         }
-        files::remove(&site.store.path("host"))?;
+        files::remove(&shelves)?;
         let messages = messages(&self.command(request, site), log)?;
 
         let mut programs = Vec::new();

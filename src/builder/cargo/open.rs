@@ -7,12 +7,12 @@ use cargo_config2::{Config, ResolveOptions};
 use cargo_metadata::{CrateType, Message, Metadata, MetadataCommand, Package, PackageId, Target};
 
 use super::Cargo;
-use crate::builder::{Project, build_variables, variable};
+use crate::builder::{Project, settings, variable};
 use crate::error::{Result, failed, usage};
 use crate::process::Cmd;
 use crate::recipe::{Recipe, closest};
 use crate::source::Source;
-use crate::store::{Digest, Key, files};
+use crate::store::{Digest, files};
 use crate::toolchain::{CCompiler, Rustc};
 
 /// A binary or a `cdylib` that is shipped.
@@ -135,10 +135,12 @@ impl Cargo {
             .and_then(|words| shell_words::split(&words).ok());
         let cc = CCompiler::probe(&cc.unwrap_or(vec![files::text_of(&linker)]), None)?.ok();
         let roots = if source.fetched.is_some() { Vec::new() } else { local_roots(&metadata) };
-        let settings =
-            Key::new("cargo").with(build).with(&rustc).with(&cc).with(&rustflags).with(&build_variables());
+        let mut targets = metadata.workspace_packages().into_iter().flat_map(|package| &package.targets);
+        let settings = settings("cargo", recipe, source, targets.any(Target::is_custom_build))
+            .with(&rustc)
+            .with(&cc)
+            .with(&rustflags);
         let settings = settings.with(&config_files(root)).with(&Digest::of_file(lock_file.as_ref()).ok());
-        let settings = settings.with(&commit_for_build_scripts(&metadata, root));
         let project = Project {
             system: "cargo".into(),
             version: Some(first.version.to_string()),
@@ -223,14 +225,6 @@ fn local_roots(metadata: &Metadata) -> Vec<PathBuf> {
 
 fn config_files(root: &Path) -> Vec<Option<Digest>> {
     cargo_config2::Walk::new(root).map(|file| Digest::of_file(&file).ok()).collect()
-}
-
-/// A build script may ask git for the commit without telling Cargo so.
-fn commit_for_build_scripts(metadata: &Metadata, root: &Path) -> Option<String> {
-    let mut targets = metadata.workspace_packages().into_iter().flat_map(|package| &package.targets);
-    targets
-        .any(Target::is_custom_build)
-        .then(|| Cmd::new("git").args(["rev-parse", "HEAD"]).folder(root).read().ok())?
 }
 
 fn cfgs(rustflags: &[String]) -> Vec<String> {

@@ -17,7 +17,9 @@ pub(super) fn collect(
     site: &Site<'_>,
 ) -> Result<Reads> {
     let text = |file: &Path| std::fs::read_to_string(file).unwrap_or_default();
-    let mut paths: Vec<PathBuf> = Vec::new();
+    let local = cargo.metadata.packages.iter().filter(|package| package.source.is_none());
+    let mut paths: Vec<PathBuf> = local.map(|package| package.manifest_path.clone().into()).collect();
+    paths.push(cargo.metadata.workspace_root.join("Cargo.toml").into());
     let mut reads = Reads::default();
     for artifact in artifacts {
         paths.extend(prerequisites(&text(&artifact.with_extension("d"))).map(|path| cargo.root.join(path)));

@@ -14,12 +14,12 @@ pub use make::Make;
 pub use meson::Meson;
 pub use script::Script;
 
-use super::{Builder, Made, Project, Site, build_variables, in_build, variable};
+use super::{Builder, Made, Project, Site, in_build, settings, variable};
 use crate::error::{Result, failed, survivable, usage};
 use crate::process::{Cmd, Log, cores};
 use crate::recipe::{Build, CommandLine, CompilerChoice, Optimize, Origin, Places, Recipe};
 use crate::shim::orders::CONFIGURING;
-use crate::source::{Source, is_source_folder};
+use crate::source::{self, Source};
 use crate::store::{Key, Store, files};
 use crate::toolchain::elf::Binary;
 use crate::toolchain::{CCompiler, Family, Missing, Request, Survey, version_of};
@@ -91,11 +91,9 @@ impl<S: Steps> Native<S> {
             roots: if source.fetched.is_some() { Vec::new() } else { vec![source.root.clone()] },
             programs: build.bin.iter().map(place).collect(),
             cc: own.clone().ok(),
-            settings: Key::new(S::NAME)
-                .with(build)
+            settings: settings(S::NAME, recipe, source, source.root.join(".git").exists())
                 .with(&own.as_ref().ok())
                 .with(&tools)
-                .with(&build_variables())
                 .digest(),
             tools,
         };
@@ -134,7 +132,7 @@ impl<S: Steps> Native<S> {
                 .map_err(|message| self.origin.error(message))?;
             let mut cmd = in_build(Cmd::from_words(places.fill_words(words)), &self.build, site)
                 .folder(site.path(S::FOLDER));
-            cmd = cmd.hidden_env(self.build.env.iter().map(|(name, value)| (name, places.fill(value))));
+            cmd = cmd.secret_env(self.build.env.iter().map(|(name, value)| (name, places.fill(value))));
             // An outer make's jobserver is closed to us, and its options are not this build's.
             cmd = ["MAKEFLAGS", "MFLAGS", "MAKELEVEL", "DESTDIR"].into_iter().fold(cmd, Cmd::without_env);
             if request.is_some() || self.build.cc.is_some() {
@@ -157,14 +155,10 @@ impl<S: Steps> Native<S> {
         if self.project.roots.is_empty() {
             return Ok(self.source.clone());
         }
-        let key = Key::new("pristine").with(&site.snapshot.identity).with(&self.build.bin).with(S::NAME);
+        let key = Key::new("pristine").with(&site.snapshot.identity).with(&self.project.settings);
         let step = site.store.step("copy the source", key, |folder, log| {
             let copy = folder.join("source");
-            // Builds ask git for their version.
-            let enter = |folder: &Path| {
-                folder.ends_with(".git") || (is_source_folder(folder) && (site.is_source)(folder))
-            };
-            files::copy_tree_where(&self.source, &copy, enter)?;
+            source::copy(&self.source, &copy, site.is_source)?;
             let named = self
                 .build
                 .bin
@@ -217,6 +211,27 @@ fn programs_in(folder: &Path) -> Vec<PathBuf> {
             && Binary::read(&folder.join(file)).is_some_and(|binary| !binary.is_library)
     };
     files::walk_where(folder, is_own).unwrap_or_default().into_iter().filter(is_program).collect()
+}
+
+/// A program that needs one of the project's shared libraries would be trained on the system's
+/// copy, if there is one, and be shipped without it.
+fn check_whole(folder: &Path, programs: &[PathBuf]) -> Result<()> {
+    let made: BTreeSet<_> = files::walk(folder)?.iter().map(|file| files::name_of(file)).collect();
+    for program in programs {
+        let needs = Binary::read(&folder.join(program))
+            .map(|binary| binary.needed.intersection(&made).next().cloned());
+        let problem = match needs {
+            None => "is not a compiled program (libtool leaves a script in its place)".into(),
+            Some(Some(library)) => format!("leans on the work folder for {library}"),
+            Some(None) => continue,
+        };
+        return Err(failed!(
+            "{} {problem}\nLink the project's libraries statically (`--disable-shared`, `-DBUILD_SHARED_LIBS=OFF`), \
+             or give `build.install` with a run path relative to $ORIGIN.",
+            program.display()
+        ));
+    }
+    Ok(())
 }
 
 /// Objects that have a source of their name. `make` would take them as up to date.
@@ -302,6 +317,7 @@ impl<S: Steps> Builder for Native<S> {
         }
         let folder = site.path(S::FOLDER);
         let built = self.programs(&folder)?;
+        check_whole(&folder, &built)?;
         for program in &built {
             files::copy(&files::real_path(&folder.join(program))?, &tree.join(shipped_place(program)))?;
         }

@@ -1,0 +1,178 @@
+//! Zig: the arguments of one `zig build-exe`.
+
+use std::path::{Path, PathBuf};
+
+use super::{Language, Linkage, main_file, program_name};
+use crate::builder::Site;
+use crate::error::{Result, failed, usage};
+use crate::process::{Cmd, Log};
+use crate::recipe::Recipe;
+use crate::store::files;
+use crate::toolchain::Package;
+
+/// What `zig build-exe` asks of the linker.
+const LINK: [&str; 2] =
+    ["-Wl,-z,relro,-z,now,-z,noexecstack,-z,stack-size=16777216", "-Wl,--gc-sections,--as-needed"];
+
+pub struct Zig {
+    program: String,
+    args: Vec<String>,
+}
+
+fn with_caches(compiler: Cmd, folder: &Path) -> Cmd {
+    compiler.hidden_env([
+        ("ZIG_LOCAL_CACHE_DIR", folder.join("cache")),
+        ("ZIG_GLOBAL_CACHE_DIR", folder.join("cache")),
+    ])
+}
+
+/// Those of Zig's arguments that are for the linker, as a C compiler spells them.
+fn link_inputs(args: &[String]) -> Vec<String> {
+    let is_file = |arg: &str| {
+        !arg.starts_with('-')
+            && ([".a", ".o", ".so"].iter().any(|end| arg.ends_with(end)) || arg.contains(".so."))
+    };
+    let (mut args, mut words) = (args.iter(), Vec::new());
+    while let Some(arg) = args.next() {
+        match arg.as_str() {
+            "-l" | "-L" => words.extend(args.next().map(|value| format!("{arg}{value}"))),
+            "-rpath" => words.extend(args.next().map(|folder| format!("-Wl,-rpath,{folder}"))),
+            _ if arg.starts_with("-l") || arg.starts_with("-L") || is_file(arg) => words.push(arg.clone()),
+            _ => {}
+        }
+    }
+    words
+}
+
+impl Zig {
+    fn has(&self, start: &str) -> bool {
+        self.args.iter().any(|arg| arg.starts_with(start))
+    }
+
+    /// Zig's default is the build machine's own processor, which a shipped binary must not need.
+    fn build(&self, compiler: Cmd, site: &Site<'_>) -> Cmd {
+        let defaults = [("-O", "-OReleaseFast"), ("-mcpu", "-mcpu=baseline")]
+            .into_iter()
+            .filter(|(start, _)| !self.has(start));
+        with_caches(compiler, &site.root())
+            .arg("build-exe")
+            .args(defaults.map(|(_, flag)| flag))
+            .args(&self.args)
+    }
+}
+
+impl Language for Zig {
+    const NAME: &str = "zig";
+
+    fn open(recipe: &Recipe, root: &Path) -> Result<Self> {
+        let build = &recipe.build;
+        let names_root = build.args.iter().any(|arg| arg.starts_with("-M") || arg.ends_with(".zig"));
+        if !names_root && build.main.is_none() && root.join("build.zig").exists() {
+            return Err(usage!(
+                "pgoforge does not run build.zig; it needs the `zig build-exe` command that build.zig would run\n\
+                 Run `zig build -Doptimize=ReleaseFast --verbose`, and copy what follows `build-exe` into the recipe, without \
+                 --name, --listen and the cache and lib folders:\n  [build]\n  bin = \"app\"\n  \
+                 args = [\"--dep\", \"other\", \"-Mroot=src/main.zig\", \"-Mother=src/other.zig\"]\n\
+                 For a program of one module, `main = \"src/main.zig\"` is enough."
+            ));
+        }
+        if let Some(source) = build
+            .args
+            .iter()
+            .find(|arg| [".c", ".cpp", ".cc", ".s", ".S"].iter().any(|end| arg.ends_with(end)))
+        {
+            return Err(recipe
+                .origin
+                .at("build.args")
+                .error(format!("{source} would not be in Zig's module; give it as an object or a library")));
+        }
+        let target = build.args.iter().skip_while(|arg| *arg != "-target").nth(1);
+        if target.is_some_and(|target| {
+            !target.starts_with("native") && *target != format!("{}-linux-gnu", std::env::consts::ARCH)
+                || target.contains("musl")
+        }) {
+            return Err(recipe
+                .origin
+                .at("build.args")
+                .error("the result is linked with this machine's glibc, so `-target` must be its own"));
+        }
+        let main = if names_root { None } else { main_file(recipe, root, "zig")? };
+        if main.is_none() && !names_root {
+            return Err(usage!("name the program's main file with `build.main`"));
+        }
+        let args = build.args.iter().cloned().chain(main.iter().map(files::text_of)).collect();
+        Ok(Self { program: program_name(build, main.as_deref()), args })
+    }
+
+    fn program(&self) -> &str {
+        &self.program
+    }
+
+    fn default_compiler() -> (PathBuf, Package) {
+        (which::which("zig").unwrap_or_else(|_| Package::zig_path()), Package::Zig)
+    }
+
+    fn versions(compiler: &Cmd) -> Result<Option<(String, u32)>> {
+        let clang = compiler.clone().args(["clang", "--version"]).read()?;
+        let major = clang
+            .split_once("clang version ")
+            .and_then(|(_, version)| version.split('.').next()?.parse().ok());
+        Ok(Some(compiler.clone().arg("version").read()?.trim().to_string()).zip(major))
+    }
+
+    fn release(&self, compiler: Cmd, site: &Site<'_>, output: &Path) -> Cmd {
+        self.build(compiler, site).path_arg("-femit-bin=", output)
+    }
+
+    fn emit(&self, compiler: Cmd, site: &Site<'_>, module: &Path, log: &Log) -> Result<Linkage> {
+        let has_libc = self.args.iter().any(|arg| arg == "-lc");
+        self.build(compiler.clone(), site)
+            .args(["-fno-emit-bin", "-fllvm"])
+            .path_arg("-femit-llvm-bc=", module)
+            .logged(log)?;
+
+        // Zig's own runtime has its 128-bit arithmetic and its floating-point functions.
+        let env = compiler.clone().arg("env").read()?;
+        let lib = env.lines().find(|line| line.contains("lib_dir")).and_then(|line| line.rsplit('"').nth(1));
+        let source =
+            Path::new(lib.ok_or_else(|| failed!("`zig env` names no lib_dir"))?).join("compiler_rt.zig");
+        let runtime = module.with_file_name("compiler_rt.o");
+        let object = with_caches(compiler, &site.root()).args([
+            "build-obj",
+            "-OReleaseFast",
+            "-mcpu=baseline",
+            "-fPIC",
+            "-fno-builtin",
+        ]);
+        object
+            .args(["-ffunction-sections", "-fstrip"])
+            .args(has_libc.then_some("-lc"))
+            .arg(source)
+            .path_arg("-femit-bin=", &runtime)
+            .logged(log)?;
+        // Its plain `memcpy` would win over libc's.
+        let only_its_own =
+            ["--wildcard", "-Lmem*", "-Lbcmp", "-Lstr*", "-L__mem*", "-L__str*", "-L__stack_chk*"];
+        if has_libc {
+            Cmd::new("objcopy").args(only_its_own).arg(&runtime).logged(log)?;
+        }
+        files::remove(&site.path("cache"))?;
+
+        let mut words = link_inputs(&self.args);
+        words.extend(LINK.map(String::from));
+        words.extend([files::text_of(runtime), if has_libc { "-lm" } else { "-static" }.into()]);
+        Ok(Linkage { words, pie: has_libc && self.has("-fPIE"), freestanding: !has_libc })
+    }
+
+    fn probe(compiler: Cmd, folder: &Path) -> Result<Cmd> {
+        files::write(&folder.join("probe.zig"), "export fn probe() void {}\n")?;
+        Ok(with_caches(compiler, folder).args([
+            "build-obj",
+            "probe.zig",
+            "-OReleaseFast",
+            "-fno-emit-bin",
+            "-femit-llvm-ir",
+            "-femit-llvm-bc",
+        ]))
+    }
+}

@@ -1,0 +1,77 @@
+//! Work for the cores that LTO leaves idle: the allocators, and the control build.
+
+use std::sync::{Arc, OnceLock};
+use std::thread::Scope;
+
+use super::Session;
+use super::factor::Factor;
+use crate::builder::{Site, Variant};
+use crate::error::{Error, Result, failed};
+use crate::process::{Cancel, check_interrupt};
+use crate::toolchain::allocator::{self, Allocator};
+
+type Promise<T> = Arc<OnceLock<Result<T, String>>>;
+
+#[derive(Clone)]
+pub struct Background {
+    allocators: Vec<(Allocator, Promise<allocator::Built>)>,
+    control: Promise<Option<Variant>>,
+}
+
+fn wait<T: Clone>(promise: &Promise<T>) -> Result<T> {
+    let result = promise.wait().clone();
+    check_interrupt()?;
+    result.map_err(Error::Failed)
+}
+
+impl Background {
+    pub fn start<'scope>(
+        scope: &'scope Scope<'scope, '_>,
+        session: &'scope Session<'_>,
+        cancel: &'scope Cancel,
+    ) -> Self {
+        let (project, build) = (session.builder.project(), &session.recipe().build);
+        let only_libraries =
+            !project.programs.is_empty() && project.programs.iter().all(|program| program.starts_with("lib"));
+        let allocators = Factor::wanted(session).filter_map(|factor| match factor {
+            Factor::Allocator(allocator) if !only_libraries => Some((allocator, Promise::default())),
+            _ => None,
+        });
+        let background = Self { allocators: allocators.collect(), control: Promise::default() };
+        let work = background.clone();
+        scope.spawn(move || {
+            cancel.adopt_thread();
+            let site = Site { name: "control", ..session.site() };
+            let control = (build.control && build.generic.is_some())
+                .then(|| site.build("control", &*session.builder, None, None));
+            let control = control.transpose().map(|built| built.map(|built| built.variant));
+            let _ = work.control.set(control.map_err(|error| error.to_string()));
+            for (allocator, promise) in work.allocators {
+                let cc =
+                    project.cc.as_ref().ok_or_else(|| failed!("the project's linker is not gcc or clang"));
+                let _ = promise.set(
+                    cc.and_then(|cc| allocator.build(cc, session.store())).map_err(|error| error.to_string()),
+                );
+            }
+        });
+        background
+    }
+
+    pub fn allocator(&self, allocator: Allocator) -> Result<allocator::Built> {
+        let found = self.allocators.iter().find(|(other, _)| *other == allocator);
+        wait(&found.ok_or_else(|| failed!("{allocator} was not built"))?.1)
+    }
+
+    /// The project's own release build, where the generic build is a binary from elsewhere.
+    pub fn control(&self) -> Result<Option<Variant>> {
+        wait(&self.control)
+    }
+
+    /// Waits for all of it, so that nothing else runs while variants are timed.
+    pub fn settle(&self) -> Result<()> {
+        for (_, promise) in &self.allocators {
+            promise.wait();
+        }
+        self.control().map(drop)
+    }
+}

@@ -1,0 +1,40 @@
+//! Settings for the Boehm collector, linked into a program that uses it.
+
+use std::path::{Path, PathBuf};
+
+use super::{CCompiler, elf};
+use crate::error::Result;
+use crate::recipe::Collector;
+use crate::store::{Key, Store, files};
+
+const SOURCE: &str = include_str!("collector.c");
+pub const LINK_FLAG: &str = "-Wl,--wrap=GC_init";
+
+/// From less memory to more. The last asks whether marking in parallel pays.
+pub const CANDIDATES: [Collector; 5] = [
+    Collector { heap: 0, divisor: 1, markers: 0 },
+    Collector { heap: 64 << 20, divisor: 1, markers: 0 },
+    Collector { heap: 192 << 20, divisor: 1, markers: 0 },
+    Collector { heap: 1 << 30, divisor: 1, markers: 0 },
+    Collector { heap: 192 << 20, divisor: 1, markers: 1 },
+];
+
+/// Whether an unstripped program starts the Boehm collector.
+pub fn is_used_by(program: &Path) -> bool {
+    let (defined, imported) = elf::symbols(program);
+    defined.contains("GC_init") || imported.contains("GC_init")
+}
+
+pub fn object(settings: Collector, cc: &CCompiler, store: &Store) -> Result<PathBuf> {
+    let step = store.quiet_step(Key::new("collector").with(SOURCE).with(&settings).with(cc), |folder| {
+        files::write(&folder.join("collector.c"), SOURCE)?;
+        let Collector { heap, divisor, markers } = settings;
+        let defines = [
+            format!("-DHEAP={}", heap >> 20),
+            format!("-DDIVISOR={divisor}"),
+            format!("-DMARKERS={markers}"),
+        ];
+        cc.cmd().args(["-c", "-O1", "-fPIC", "collector.c"]).args(defines).folder(folder).read().map(drop)
+    })?;
+    Ok(step.folder.join("collector.o"))
+}

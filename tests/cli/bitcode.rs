@@ -1,0 +1,64 @@
+//! Crystal and Zig, through their bitcode.
+
+use crate::fixture::*;
+
+/// Its tuples are laid out by the alignment of 128-bit integers, which LLVM 18 changed.
+const WIDE: &str = "rows = (1..500).map { |n| {n.to_u8!, n.to_i128 << 80} }\nputs rows.rotate(7).sum { |(_, wide)| wide >> 70 }\n";
+const WIDE_ANSWER: &str = "128256000";
+
+#[test]
+fn crystal_goes_through_its_own_llvm_and_takes_collector_settings_that_the_user_can_overrule() {
+    let project = Project::empty();
+    project.write("shard.yml", "name: wide\nversion: 0.1.0\ntargets:\n  wide:\n    main: src/wide.cr\n");
+    project.write("src/wide.cr", &format!("{WIDE}puts GC.stats.heap_size >> 20 if ARGV[0]? == \"heap\"\n"));
+    let record = project
+        .run("--train {bin} --set build.args=--no-debug --set 'optimize.collector=heap=64MiB divisor=1'")
+        .published();
+    assert!(record["tools"]["llvm-profdata"].as_str().unwrap().starts_with("14"));
+    assert_eq!(project.sh("dist/bin/wide"), WIDE_ANSWER);
+    let heap = |setting: &str| {
+        project.sh(&format!("{setting} dist/bin/wide heap | tail -1")).parse::<u32>().unwrap()
+    };
+    assert!((64..70).contains(&heap("")));
+    assert!(heap("GC_INITIAL_HEAP_SIZE=4M") < 8);
+    assert!(heap("ulimit -v 200000;") < 32);
+}
+
+#[test]
+fn a_newer_llvm_that_would_change_the_data_layout_is_refused() {
+    let project = Project::empty();
+    project.write("main.cr", WIDE);
+    let path = project.path_without(&["clang-14", "clang++-14"]);
+    let _ = std::fs::remove_file(format!("{path}/clang"));
+    let refused = project.with_env("PATH", path).run("--train {bin}").exits(3);
+    refused
+        .says("LLVM 22 would change its data layout")
+        .says("apt-get install -y clang-14")
+        .before_building();
+}
+
+#[test]
+fn zig_is_optimized_through_its_bitcode_and_needs_no_new_library() {
+    let project = Project::empty();
+    project.write("build.zig", "");
+    project.write(
+        "src/main.zig",
+        r#"
+        const std = @import("std");
+        noinline fn chain(start: u128) u32 {
+            var n = start;
+            var steps: u32 = 0;
+            while (n != 1) : (steps += 1) n = if (n % 2 == 0) n / (std.os.argv.len + 1) else 3 * n + 1;
+            return steps;
+        }
+        pub fn main() void {
+            var best: u32 = 0;
+            for (1..20000) |n| best = @max(best, chain(n));
+            std.debug.print("longest={d}\n", .{best});
+        }"#,
+    );
+    project.run("--train {bin}").exits(2).says("zig build-exe").says("-Mroot=src/main.zig");
+    project.run("--train {bin} --set build.main=src/main.zig --bin app").published();
+    assert_eq!(project.sh("dist/bin/app 2>&1"), ANSWER);
+    assert!(!project.sh("readelf -d dist/bin/app").contains("NEEDED"));
+}
