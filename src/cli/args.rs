@@ -114,6 +114,9 @@ pub struct Timed {
     /// A command to time
     #[arg(long, value_name = "CMD")]
     bench: Vec<String>,
+    /// Time only this workload of the recipe, which may be a training one
+    #[arg(long, value_name = "NAME")]
+    workload: Vec<String>,
     /// Take the held-out workloads and the settings from this recipe
     #[arg(long, value_name = "PATH", conflicts_with = "builtin")]
     recipe: Option<PathBuf>,
@@ -138,7 +141,7 @@ impl Work {
 impl Timed {
     fn job(&self) -> Job {
         let job = self.builtin.as_ref().map(Job::builtin).or(self.recipe.as_ref().map(Job::new));
-        self.bench.iter().fold(job.unwrap_or_default(), Job::bench)
+        self.workload.iter().fold(self.bench.iter().fold(job.unwrap_or_default(), Job::bench), Job::workload)
     }
 }
 

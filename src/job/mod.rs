@@ -58,6 +58,12 @@ impl Job {
         self
     }
 
+    /// Times only the named workloads, which may be training ones, as `--workload` does.
+    pub fn workload(mut self, name: impl Into<String>) -> Self {
+        self.0.flags.only.push(name.into());
+        self
+    }
+
     /// Adds a program to ship, as `--bin` does.
     pub fn bin(mut self, name: impl Into<String>) -> Self {
         self.0.flags.bin.push(name.into());

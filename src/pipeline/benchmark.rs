@@ -8,7 +8,7 @@ use crate::builder::Variant;
 use crate::error::Result;
 use crate::measure::{self, Samples};
 use crate::process::machine;
-use crate::recipe::Lto;
+use crate::recipe::{Lto, Role};
 use crate::record::{Benchmark, Record};
 use crate::store::{Key, Step, files};
 use crate::workload::Workload;
@@ -23,8 +23,9 @@ pub fn judge(
 ) -> Result<()> {
     let (forge, toolchain, plain) = (candidates.forge, candidates.toolchain, &candidates.links.built.variant);
     let (recipe, store, all) = (forge.session.recipe(), forge.session.store(), &forge.workloads);
-    let held_out = !all.held_out.is_empty();
-    let mut workloads: Vec<_> = if held_out { &all.held_out } else { &all.train }.iter().collect();
+
+    let mut workloads: Vec<_> =
+        if all.held_out.is_empty() { &all.train } else { &all.held_out }.iter().collect();
     if workloads.iter().any(|workload| workload.is_timed()) {
         workloads.retain(|workload| workload.is_timed());
     }
@@ -50,7 +51,7 @@ pub fn judge(
     let steps = workloads.iter().map(time).collect::<Result<Vec<_>>>()?;
     let samples: Vec<_> =
         workloads.iter().zip(&steps).map(|(workload, step)| (workload.name(), &step.facts)).collect();
-    let benchmark = enter(record, &variants, &samples, held_out)?;
+    let benchmark = enter(record, &variants, &samples, are_held_out(workloads.iter().copied()))?;
     timed.extend(steps);
     gates::pass_all(record, gates::speed(&recipe.gate, &benchmark.comparisons[0]))
 }
@@ -66,12 +67,8 @@ pub fn compare(workspace: &Workspace, binaries: &[PathBuf], record: &mut Record)
         })
     };
     let samples = workloads.iter().map(time).collect::<Result<Vec<_>>>()?;
-    let benchmark = enter(
-        record,
-        &variants,
-        &workloads.iter().map(Workload::name).zip(&samples).collect::<Vec<_>>(),
-        true,
-    )?;
+    let samples: Vec<_> = workloads.iter().map(Workload::name).zip(&samples).collect();
+    let benchmark = enter(record, &variants, &samples, are_held_out(&workloads))?;
     if variants.len() > 2 {
         (record.verdict, record.speedup) = (None, None);
     }
@@ -94,6 +91,10 @@ impl Workspace {
             .map(|path| Variant::existing(&files::text_of(path), path)?.with_siblings(&further))
             .collect()
     }
+}
+
+fn are_held_out<'a>(workloads: impl IntoIterator<Item = &'a Workload>) -> bool {
+    workloads.into_iter().all(|workload| workload.spec.role == Role::Bench)
 }
 
 /// Puts each variant's comparison with the first in the record.

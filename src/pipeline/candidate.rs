@@ -115,7 +115,14 @@ impl<'a> Candidates<'a> {
 
     /// A Rust crate defines `__rust_alloc` only for a `#[global_allocator]`.
     pub fn has_global_allocator(&self) -> Result<bool> {
-        Ok(self.links.built.applied()?.iter().any(|function| function.contains("___rust_alloc ")))
+        let defines_it =
+            || Ok(self.links.built.applied()?.iter().any(|function| function.contains("___rust_alloc ")));
+        Ok(self
+            .forge
+            .session
+            .store()
+            .quiet_step(Key::new("global allocator").with(self.links.built.key()), |_| defines_it())?
+            .facts)
     }
 
     pub fn is_concerned_by(&self, factor: Factor) -> bool {

@@ -23,6 +23,8 @@ pub struct Flags {
     pub train: Vec<String>,
     pub bench: Vec<String>,
     pub bin: Vec<String>,
+    /// The names of the only workloads to time, of either role.
+    pub only: Vec<String>,
     /// `KEY=VALUE`.
     pub set: Vec<String>,
 }
@@ -67,7 +69,19 @@ impl Recipe {
         name_workloads(recipe.train.iter_mut())?;
         name_workloads(recipe.bench.iter_mut())?;
         check::recipe(&recipe)?;
+        if !flags.only.is_empty() {
+            recipe.bench =
+                flags.only.iter().map(|name| recipe.workload_named(name)).collect::<Result<_>>()?;
+        }
         Ok(recipe)
+    }
+
+    fn workload_named(&self, name: &str) -> Result<WorkloadSpec> {
+        let all = || self.bench.iter().chain(&self.train);
+        all().find(|spec| spec.name == name.trim()).cloned().ok_or_else(|| {
+            let names: Vec<_> = all().map(|spec| spec.name.as_str()).collect();
+            usage!("there is no workload `{name}`; there are: {}", names.join(", "))
+        })
     }
 
     /// Commands given as flags take the place of the recipe's own for that role.

@@ -105,7 +105,7 @@ fn headline(record: &Record) -> Vec<String> {
         lines.push(format!("{claim} {} the speed of {baseline}{input}.", comparison.speedup));
     }
     lines.extend(is_run.then(|| credit(benchmark)).flatten());
-    if !benchmark.held_out {
+    if is_run && !benchmark.held_out {
         lines.push("There is no held-out workload, so this figure comes from training input and flatters the result. Add --bench.".into());
     }
     lines

@@ -106,20 +106,19 @@ fn build_jemalloc(source: &Path, cc: &CCompiler, object: &Path, log: &Log) -> Re
 
 /// Why the allocator of this unstripped binary is better left alone, if it is.
 pub fn obstacle(path: &Path, binary: &Binary) -> Option<String> {
-    let (defined, imported) = elf::symbols(path);
-    let any = |test: &dyn Fn(&str) -> bool| defined.iter().chain(&imported).find(|name| test(name));
     let sanitizers = ["__asan_", "__msan_", "__tsan_", "__hwasan_", "__lsan_"];
     let allocators = ["mi_malloc", "_rjem_", "je_malloc", "mallocx", "tc_malloc", "sn_rust_", "rpmalloc"];
+    let starts = |name: &str, prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
     if binary.is_library {
-        Some("a library has to use the allocator of the program that loads it".into())
-    } else if any(&|name| sanitizers.iter().any(|prefix| name.starts_with(prefix))).is_some() {
-        Some("a sanitized build needs the sanitizer's allocator".into())
-    } else if let Some(library) = binary.needed.iter().find(|library| library.contains("malloc")) {
-        Some(format!("the program has an allocator of its own ({library})"))
-    } else if let Some(name) = any(&|name| allocators.iter().any(|prefix| name.starts_with(prefix))) {
-        Some(format!("the program has an allocator of its own (`{name}`)"))
-    } else {
-        let defines_malloc = defined.contains("malloc") && !binary.is_static;
-        defines_malloc.then(|| "the program has an allocator of its own (it defines `malloc`)".into())
+        return Some("a library has to use the allocator of the program that loads it".into());
     }
+    let sign = elf::find_symbol(path, |name, is_defined| {
+        starts(name, &sanitizers)
+            || starts(name, &allocators)
+            || (name == "malloc" && is_defined && !binary.is_static)
+    });
+    Some(match sign.or(binary.needed.iter().find(|library| library.contains("malloc")).cloned())? {
+        name if starts(&name, &sanitizers) => "a sanitized build needs the sanitizer's allocator".into(),
+        name => format!("the program has an allocator of its own (`{name}`)"),
+    })
 }

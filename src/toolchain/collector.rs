@@ -21,8 +21,7 @@ pub const CANDIDATES: [Collector; 5] = [
 
 /// Whether an unstripped program starts the Boehm collector.
 pub fn is_used_by(program: &Path) -> bool {
-    let (defined, imported) = elf::symbols(program);
-    defined.contains("GC_init") || imported.contains("GC_init")
+    elf::find_symbol(program, |name, _| name == "GC_init").is_some()
 }
 
 pub fn object(settings: Collector, cc: &CCompiler, store: &Store) -> Result<PathBuf> {

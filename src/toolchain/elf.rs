@@ -70,18 +70,15 @@ pub fn code_digest(path: &Path) -> Option<Digest> {
     })
 }
 
-/// The names that a binary defines, and those that it takes from shared libraries.
-pub fn symbols(path: &Path) -> (BTreeSet<String>, BTreeSet<String>) {
-    let read = with_object(path, |file| {
-        let names = |defined: bool| {
-            let all = file.symbols().chain(file.dynamic_symbols());
-            all.filter(|symbol| symbol.is_undefined() != defined)
-                .flat_map(|symbol| symbol.name().map(String::from))
-                .collect()
-        };
-        Some((names(true), names(false)))
-    });
-    read.unwrap_or_default()
+/// The first symbol that passes `test`, which gets its name and whether the binary defines it.
+pub fn find_symbol(path: &Path, test: impl Fn(&str, bool) -> bool) -> Option<String> {
+    // Through a `ReadCache`, each name would be a read of its own.
+    let bytes = std::fs::read(path).ok()?;
+    let file = object::File::parse(&*bytes).ok()?;
+    let mut symbols = file.symbols().chain(file.dynamic_symbols());
+    symbols.find_map(|symbol| {
+        symbol.name().ok().filter(|name| test(name, !symbol.is_undefined())).map(String::from)
+    })
 }
 
 fn with_object<T>(

@@ -19,6 +19,11 @@ fn compare_tells_a_slower_binary_and_leaves_a_runs_result_alone() {
     assert_eq!(compare("../quick ../slow").fails_gate("slowdown").record()["verdict"], "slower");
     assert!(compare("../slow ../quick ../quick").exits(0).record()["verdict"].is_null());
     compare("../quick ../absent").exits(2).says("no program ../absent");
+    project.write("timed.toml", "[[train]]\nname = 'seen'\nrun = '{bin}'\n");
+    project
+        .pgoforge("compare ../slow ../quick --recipe timed.toml --workload seen --set measure.time=1ms")
+        .exits(0)
+        .says("on TRAINING input");
     assert_eq!(project.read("dist/report.json"), published);
     assert!(project.path("dist/compare/report.md").exists());
 }

@@ -97,3 +97,21 @@ fn narrower_copies_keep_values_and_unwinding_intact() {
         assert!(project.sh("dist/bin/app").contains("Pair(3, 4)"));
     }
 }
+
+#[test]
+fn a_c_program_with_its_own_malloc_or_a_sanitizer_keeps_it() {
+    let own = Project::empty().make();
+    own.append(
+        "main.c",
+        "void *__libc_malloc(size_t);\nvoid *malloc(size_t size) { return __libc_malloc(size); }\n",
+    );
+    own.run("--train {bin} --set optimize.allocator=mimalloc")
+        .exits(3)
+        .says("allocator of its own (`malloc`)");
+    let sanitized = Project::empty().make().with_env("ASAN_OPTIONS", "detect_leaks=0");
+    sanitized.append("Makefile", "CC += -fsanitize=address\n");
+    sanitized
+        .run("--train {bin} --set optimize.allocator=mimalloc --set optimize.compiler=own")
+        .exits(3)
+        .says("sanitized build");
+}

@@ -17,8 +17,9 @@ enum Peers {
     C,
     /// The same, for the C inside a crate with this binary.
     CInCargo(&'static str),
-    /// The language has no PGO of its own. The run's own benchmark holds every variant.
-    None,
+    /// The language has no PGO of its own. The run's own benchmark holds every variant. A training
+    /// workload may be timed too.
+    None(Option<&'static str>),
 }
 
 const SUBJECTS: [(&str, Peers); 8] = [
@@ -28,8 +29,8 @@ const SUBJECTS: [(&str, Peers); 8] = [
     ("tcc", Peers::C),
     ("wabt", Peers::C),
     ("hvm-runtime", Peers::CInCargo("hvm")),
-    ("zig-aro", Peers::None),
-    ("crystal", Peers::None),
+    ("zig-aro", Peers::None(None)),
+    ("crystal", Peers::None(Some("self"))),
 ];
 
 /// The compiler's PGO and nothing else.
@@ -91,8 +92,14 @@ fn subject(name: &str, peers: &Peers, folder: &Path) -> Result<String> {
             let by_hand = ByHand::new(&job, folder, bin, &[])?;
             vec![by_hand.generic()?, by_hand.gcc_pgo()?, plain("clang")?]
         }
-        Peers::None => {
-            return Ok(format!("### {name}\n\n{}\nPipeline: {:.0} s.\n", record.summary(), default.seconds));
+        Peers::None(trained) => {
+            let mut text =
+                format!("### {name}\n\n{}\nPipeline: {:.0} s.\n", record.summary(), default.seconds);
+            if let Some(workload) = trained {
+                text +=
+                    &job.clone().workload(*workload).compare(job.generic()?, &[default.program])?.summary();
+            }
+            return Ok(text);
         }
         Peers::C => {
             let generic = Entry {

@@ -57,7 +57,10 @@ fn main() -> Result<()> {
 fn pgo() -> Result<()> {
     pgoforge::stop_on_signals()?;
     let job = narrated(Job::builtin("bend")).work_dir(target("pgoforge"));
-    equip(&job)?;
+    // Looking for tools would double the time of a rerun.
+    if !target("pgoforge/dist/report.json").exists() {
+        equip(&job)?;
+    }
     print!("{}", job.run()?.summary());
     Ok(())
 }
