@@ -18,7 +18,7 @@ use stats::Estimate;
 
 const FEWEST_PAIRS: usize = 5;
 /// An interval from fewer pairs is too often tight by luck to stop on.
-const PAIRS_TO_TRUST: usize = 12;
+const PAIRS_TO_TRUST: usize = 8;
 
 /// Times `variants` on one workload, until every interval against the first is tight or time is up.
 pub fn sample(

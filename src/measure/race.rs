@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::FEWEST_PAIRS;
 use super::pairs::Pairs;
 use super::stats::Estimate;
 use crate::builder::Variant;
@@ -14,6 +15,9 @@ use crate::workload::Workload;
 
 /// A gain below this is not worth a factor.
 const LEAST_GAIN: f64 = 1.003;
+/// A race runs on, for up to `OVERTIME` times its budget, while it cannot prove a gain that looks this large.
+const PROMISING: f64 = 1.02;
+const OVERTIME: u32 = 4;
 const FEWEST_ROUNDS: usize = 3;
 
 /// How one challenger did against the incumbent.
@@ -67,11 +71,20 @@ pub fn race(
             found.low - LEAST_GAIN > (found.high - found.low) / 2.0
         };
         let spent: Duration = lanes.iter().map(|lane| lane.spent).sum();
-        if spent >= budget || (left.iter().all(is_clear) && (!rivals || left.len() <= 1)) {
+        let is_open = |index: &usize| {
+            let found = speedup(&lanes, 0, *index);
+            found.estimate > PROMISING && found.low <= LEAST_GAIN
+        };
+        let allowed = if left.iter().any(is_open) { budget * OVERTIME } else { budget };
+        if spent >= allowed || (left.iter().all(is_clear) && (!rivals || left.len() <= 1)) {
             break;
         }
-        // Short workloads get more rounds: their pairs cost least, and are the noisiest.
-        let until = (spent + budget / 8).min(budget);
+        // Short workloads get more rounds: their pairs cost least, and are the noisiest. In overtime the
+        // others catch up first, since no outlier is set aside in fewer than five.
+        for lane in lanes.iter_mut().filter(|lane| lane.samples.pairs() < FEWEST_PAIRS && spent >= budget) {
+            lane.round(&in_play)?;
+        }
+        let until = (spent + budget / 8).min(allowed);
         while lanes.iter().map(|lane| lane.spent).sum::<Duration>() < until {
             lanes.iter_mut().min_by_key(|lane| lane.spent).expect("a race has a workload").round(&in_play)?;
         }
