@@ -56,8 +56,8 @@ impl FromStr for CollectorChoice {
 
 impl fmt::Display for Collector {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let heap = (self.heap > 0).then(|| format!("heap={}MiB ", self.heap >> 20)).unwrap_or_default();
-        let markers = (self.markers > 0).then(|| format!(" markers={}", self.markers)).unwrap_or_default();
+        let heap = if self.heap > 0 { format!("heap={}MiB ", self.heap >> 20) } else { String::new() };
+        let markers = if self.markers > 0 { format!(" markers={}", self.markers) } else { String::new() };
         write!(out, "{heap}divisor={}{markers}", self.divisor)
     }
 }

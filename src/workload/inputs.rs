@@ -129,10 +129,9 @@ pub(super) fn filled_words(spec: &WorkloadSpec, places: &Places) -> Vec<String> 
 
 /// The existing files that the workload's arguments name, also within a `sh -c` script.
 pub(super) fn named_files(spec: &WorkloadSpec, places: &Places) -> Result<Vec<PathBuf>> {
-    if let Some(stdin) = spec.stdin.as_ref().map(|stdin| spec.folder.join(places.fill(stdin))) {
-        if !files::text_of(&stdin).contains('{') && !stdin.exists() {
-            return Err(spec.origin.at("stdin").error(format!("there is no file {}", stdin.display())));
-        }
+    let stdin = spec.stdin.as_ref().map(|stdin| spec.folder.join(places.fill(stdin)));
+    if let Some(absent) = stdin.filter(|stdin| !files::text_of(stdin).contains('{') && !stdin.exists()) {
+        return Err(spec.origin.at("stdin").error(format!("there is no file {}", absent.display())));
     }
     let words = filled_words(spec, places);
     let pieces =
