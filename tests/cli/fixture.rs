@@ -84,7 +84,7 @@ impl Project {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap().join(name);
         fs::create_dir(&root).unwrap();
-        Self { root, env: Vec::new(), folder: folder }
+        Self { root, env: Vec::new(), folder }
     }
 
     /// A Rust program `app` that runs `body`, with `mode` as its first argument, and then prints [`ANSWER`].
