@@ -9,4 +9,5 @@ if [ ! -d src ]; then
   cp "$here/no_markd.cr" lib/markd/src/markd.cr
   : > src/compiler/crystal/tools/doc/markd_doc_renderer.cr
 fi
-c++ -O2 -fPIC -w $("$LLVM_CONFIG" --cxxflags) -c src/llvm/ext/llvm_ext.cc -o src/llvm/ext/llvm_ext.o
+# Debian builds its own glue with the stack protector, and the result may not be less hardened.
+c++ -O2 -fPIC -fstack-protector-strong -w $("$LLVM_CONFIG" --cxxflags) -c src/llvm/ext/llvm_ext.cc -o src/llvm/ext/llvm_ext.o

@@ -45,7 +45,8 @@ impl Allocator {
         }
     }
 
-    /// Builds it at the lowest priority, so that it uses only cores that the subject's build leaves idle.
+    /// Builds it at a low priority, so that it mostly uses cores which the subject's build leaves idle.
+    /// At the lowest, it would starve on a busy machine.
     pub fn build(self, cc: &CCompiler, store: &Store) -> Result<Built> {
         let source = Source::published_crate(self.published_crate(), store)?.root.join(self.to_string());
         let key = Key::new("allocator").with(&source).with(cc).with(MIMALLOC_GLUE).with(&JEMALLOC_OPTIONS);
@@ -62,7 +63,7 @@ impl Allocator {
 }
 
 fn unhurried() -> Cmd {
-    Cmd::new("nice").args(["-n", "19"])
+    Cmd::new("nice").args(["-n", "7"])
 }
 
 fn build_mimalloc(source: &Path, cc: &CCompiler, object: &Path, log: &Log) -> Result<()> {
