@@ -1,6 +1,8 @@
-# A small web service that keeps notes in memory.
-require "http/server"
+# A small network service that keeps notes in memory. It does without http/server, whose
+# template macro makes even a front-end run compile a helper with LLVM.
 require "json"
+require "socket"
+require "uri"
 require "uuid"
 require "uuid/json"
 
@@ -13,30 +15,38 @@ struct Note
 end
 
 class Notes
-  include HTTP::Handler
-
   @notes = {} of UUID => Note
   @lock = Mutex.new
 
-  def call(context)
-    request, response = context.request, context.response
-    response.content_type = "application/json"
-    case {request.method, request.path}
-    when {"GET", "/notes"}
-      tag = request.query_params["tag"]?
-      @notes.values.select { |note| !tag || note.tags.includes?(tag) }.sort_by!(&.created).to_json(response)
-    when {"POST", "/notes"}
-      note = Note.from_json(request.body || "")
+  def answer(line : String, io : IO)
+    verb, _, rest = line.partition(' ')
+    case verb
+    when "LIST"
+      tag = URI::Params.parse(rest)["tag"]?
+      @notes.values.select { |note| !tag || note.tags.includes?(tag) }.sort_by!(&.created).to_json(io)
+    when "ADD"
+      note = Note.from_json(rest)
       @lock.synchronize { @notes[note.id] = note }
-      response.status = :created
+      note.id.to_json(io)
     else
-      call_next(context)
+      {error: "unknown verb"}.to_json(io)
     end
   rescue error : JSON::ParseException
-    context.response.respond_with_status(:bad_request, error.message)
+    {error: error.message}.to_json(io)
+  ensure
+    io.puts
+  end
+
+  def serve(client : TCPSocket)
+    client.each_line { |line| answer(line, client) }
+  ensure
+    client.close
   end
 end
 
-server = HTTP::Server.new([HTTP::ErrorHandler.new, HTTP::LogHandler.new, Notes.new])
+notes = Notes.new
+server = TCPServer.new("localhost", ARGV.first?.try(&.to_i) || 8080)
 Signal::INT.trap { server.close }
-server.listen(ARGV.first?.try(&.to_i) || 8080)
+while client = server.accept?
+  spawn notes.serve(client)
+end
