@@ -69,7 +69,8 @@ fn cached_crate(name: &str, version: &str) -> Result<PathBuf> {
     let spelled = |text: &str| text.to_lowercase().replace('_', "-");
     let wanted = spelled(&format!("{name}-{version}"));
     let mut registries = files::list(&cache)?;
-    registries.sort_by_key(|registry| !files::name_of(registry).contains("crates.io"));
+    // Cargo's default registry comes first, since that is where `cargo info` looked.
+    registries.sort_by_key(|registry| !files::name_of(registry).starts_with("index.crates"));
     let crates = registries.iter().flat_map(|registry| files::list(registry).unwrap_or_default());
     let matches = |file: &PathBuf| {
         let name = spelled(&files::name_of(file));

@@ -52,9 +52,9 @@ fn the_out_and_work_folders_are_no_part_of_a_c_projects_source() {
 #[test]
 fn a_folder_linked_into_the_source_is_copied_and_watched_and_never_written_to() {
     let project = Project::empty().make();
-    project.sh("mv lib ../shared; ln -s \"$PWD/../shared\" lib");
+    project.sh("mv lib ../linked; ln -s \"$PWD/../linked\" lib");
     project.run("--train {bin}").published();
-    assert_eq!(project.sh("ls ../shared"), "work.c");
-    project.append("../shared/work.c", "\n");
+    assert_eq!(project.sh("ls ../linked"), "work.c");
+    project.append("../linked/work.c", "\n");
     assert_eq!(builds(&project.run("--train {bin}").published()), ALL);
 }
