@@ -1,5 +1,7 @@
 //! The checks that a variant must pass to be published.
 
+use std::path::{Path, PathBuf};
+
 use super::Forge;
 use crate::builder::{Links, Variant};
 use crate::error::{Error, Result, survivable};
@@ -122,7 +124,7 @@ pub fn outputs(workloads: &[&Workload], checks: &[Checked], record: &mut Record)
 fn bootstrap(
     forge: &Forge<'_>,
     variant: &Variant,
-    stage: &std::path::Path,
+    stage: &Path,
     checks: &[Step<Checked>],
 ) -> Result<Gate> {
     let store = forge.session.store();
@@ -168,10 +170,13 @@ pub fn weakenings(generic: &Variant, variant: &Variant, asked: &Optimize) -> Vec
     for (theirs, ours) in generic.paths().into_iter().zip(variant.paths()).chain(others) {
         let theirs = &theirs;
         let (Some(old), Some(new)) = (Binary::read(theirs), Binary::read(&ours)) else { continue };
+        // A library that is now linked in asked for its own libc before, too.
+        let linked_in = old.needed.difference(&new.needed).filter_map(|library| loaded(theirs, library));
+        let linked_in = linked_in.filter_map(|library| Binary::read(&library)?.glibc).max();
         let added: Vec<_> = new
             .needed
             .difference(&old.needed)
-            .filter(|library| !library.starts_with("ld-") && !is_needed(library) && !loads(theirs, library))
+            .filter(|library| !library.starts_with("ld-") && !is_needed(library) && loaded(theirs, library).is_none())
             .cloned()
             .collect();
         let glibc = version_text(new.glibc.as_deref().unwrap_or_default());
@@ -182,7 +187,7 @@ pub fn weakenings(generic: &Variant, variant: &Variant, asked: &Optimize) -> Vec
             (old.stack_protector && !new.stack_protector && !new.is_static, "has no stack protector".into()),
             (!added.is_empty(), format!("needs {}", added.join(" and "))),
             (
-                new.glibc > old.glibc.max(oldest_glibc.clone()) && !asked.packed_relocations,
+                new.glibc > old.glibc.max(oldest_glibc.clone()).max(linked_in) && !asked.packed_relocations,
                 format!("needs glibc {glibc}"),
             ),
         ];
@@ -194,10 +199,12 @@ pub fn weakenings(generic: &Variant, variant: &Variant, asked: &Optimize) -> Vec
     faults
 }
 
-/// Whether `program` gets `library` through one of its other libraries.
-fn loads(program: &std::path::Path, library: &str) -> bool {
-    let listing = Cmd::new("ldd").arg(program).read();
-    listing.is_ok_and(|listing| listing.lines().any(|line| line.split_whitespace().next() == Some(library)))
+/// The file that `program` loads as `library`, itself or through another library.
+fn loaded(program: &Path, library: &str) -> Option<PathBuf> {
+    let listing = Cmd::new("ldd").arg(program).read().ok()?;
+    let (_, found) =
+        listing.lines().filter_map(|line| line.trim().split_once(" => ")).find(|(name, _)| *name == library)?;
+    Some(found.rsplit_once(" (")?.0.into())
 }
 
 pub fn size(limits: &Gates, generic: u64, size: u64) -> Option<Gate> {
