@@ -49,16 +49,25 @@ mod profile;
 
 mod measure;
 
+mod history;
+
 mod report;
 
 mod pipeline;
 
+mod package;
+
+mod lab;
+
 mod job;
 
 pub use error::{Error, Result};
-pub use job::{Diagnosis, Finding, Job};
+pub use job::{Diagnosis, Finding, History, Job, Listing, ProfileDiff, ProfileSummary, Scaffold, generate};
+pub use lab::Builds;
+pub use pipeline::stages::Shard;
 pub use pipeline::{Plan, PlannedStep};
 pub use process::stop_on_signals;
+pub use recipe::recipe_schema;
 pub use record::{Event, Record};
 pub use report::{printable, seconds};
 

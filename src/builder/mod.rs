@@ -4,6 +4,7 @@ mod bitcode;
 mod cargo;
 mod native;
 mod relink;
+mod runner;
 mod site;
 mod variant;
 
@@ -14,12 +15,13 @@ use serde::{Deserialize, Serialize};
 
 pub use cargo::{Harness, target_folder};
 pub use relink::{Links, Relink};
+pub use runner::Runner;
 pub use site::{Built, Site};
 pub use variant::Variant;
 
 use crate::error::{Result, usage};
 use crate::process::{Cmd, Log};
-use crate::recipe::{Build, CommandLine, Recipe, System};
+use crate::recipe::{Build, CommandLine, Libc, Recipe, System};
 use crate::source::{Reads, Source};
 use crate::store::{Digest, Key, Store, files};
 use crate::toolchain::{CCompiler, Request, Survey};
@@ -38,6 +40,8 @@ pub struct Project {
     pub tools: BTreeMap<String, String>,
     /// The project's own C compiler, which also builds what pgoforge links in.
     pub cc: Option<CCompiler>,
+    /// What the build system is set to put in front of the programs that it builds.
+    pub runner: Option<Vec<String>>,
     /// Over the settings, tools and variables that shape every variant.
     pub settings: Digest,
 }
@@ -141,7 +145,8 @@ fn refuse_foreign_keys(recipe: &Recipe, system: System) -> Result<()> {
         ("build.features", !build.features.is_empty(), is_cargo),
         ("build.default-features", build.default_features.is_some(), is_cargo),
         ("build.profile", build.profile.is_some(), is_cargo),
-        ("build.target", build.target.is_some(), is_cargo),
+        ("build.target", build.target.is_some(), !is_bitcode),
+        ("optimize.libc", optimize.libc != Libc::Own, is_c),
         ("optimize.panic-abort", optimize.panic_abort, is_cargo),
         ("optimize.context-sensitive", optimize.context_sensitive, is_c),
         ("build.cc", build.cc.is_some(), is_c),

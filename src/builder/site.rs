@@ -197,8 +197,8 @@ impl Built {
     }
 
     /// The folder of gcc's notes files.
-    pub fn notes(&self) -> PathBuf {
-        self.step.folder.join("notes")
+    pub fn notes(&self) -> Option<PathBuf> {
+        Some(self.step.folder.join("notes")).filter(|folder| folder.exists())
     }
 
     /// The final build's folder, moved away from the site.

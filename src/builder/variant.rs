@@ -6,6 +6,7 @@ use crate::error::{Result, usage};
 use crate::recipe::Places;
 use crate::record::VariantFacts;
 use crate::store::{Digest, Key, files};
+use crate::toolchain::traits;
 
 #[derive(Clone, Debug)]
 pub struct Variant {
@@ -52,9 +53,17 @@ impl Variant {
 
     /// Adds `{bin}`, `{bin.NAME}` and `{tree}`.
     pub fn places(&self, places: Places) -> Places {
-        let paths = self.paths();
-        let places = places.with("tree", &self.tree).with("bin", paths.first().unwrap_or(&self.tree));
-        paths.iter().fold(places, |places, path| places.with(&format!("bin.{}", files::name_of(path)), path))
+        self.places_behind(&[], places)
+    }
+
+    /// As [`Variant::places`], with a `runner` in front of each program.
+    pub fn places_behind(&self, runner: &[String], places: Places) -> Places {
+        let (paths, words) = (self.paths(), |path: &PathBuf| [runner, &[files::text_of(path)]].concat());
+        let places =
+            places.with("tree", &self.tree).with_words("bin", words(paths.first().unwrap_or(&self.tree)));
+        paths.iter().fold(places, |places, path| {
+            places.with_words(&format!("bin.{}", files::name_of(path)), words(path))
+        })
     }
 
     /// The size of its programs.
@@ -64,6 +73,7 @@ impl Variant {
 
     pub fn facts(&self) -> Result<VariantFacts> {
         let (name, programs) = (self.name.clone(), self.programs.clone());
-        Ok(VariantFacts { name, programs, size: self.size()?, digest: self.digest.to_string() })
+        let traits = self.paths().first().map(|program| traits::read(program)).unwrap_or_default();
+        Ok(VariantFacts { name, programs, size: self.size()?, digest: self.digest.to_string(), traits })
     }
 }

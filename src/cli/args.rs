@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
-use pgoforge::Job;
+use pgoforge::{Job, Shard};
 
 /// Builds a compiler with PGO and LTO, and proves that the result is faster and still right.
 #[derive(Parser)]
@@ -46,11 +46,20 @@ pub enum Command {
     Run {
         #[command(flatten)]
         project: Project,
-        #[command(flatten)]
-        work: Work,
+        /// Take the profile and the factors from this bundle, in place of training
+        #[arg(long, value_name = "BUNDLE")]
+        profile_from: Option<PathBuf>,
         /// Print the plan and its commands, and build nothing
         #[arg(long)]
         dry_run: bool,
+    },
+    /// Pack the published result as a release archive, and check an unpacked copy
+    Package {
+        #[command(flatten)]
+        place: Place,
+        /// Move symbols and debug information to an archive of their own
+        #[arg(long)]
+        split_debug: bool,
     },
     /// Time binaries against each other in paired runs
     #[command(after_help = AFTER_HELP)]
@@ -62,6 +71,110 @@ pub enum Command {
         #[command(flatten)]
         timed: Timed,
     },
+    /// Hold binaries to a recipe's expectations between build modes
+    Check {
+        #[arg(required = true, value_name = "BIN")]
+        binaries: Vec<PathBuf>,
+        #[command(flatten)]
+        timed: Timed,
+    },
+    /// Find how time and memory grow with the size of the input
+    #[command(after_help = AFTER_HELP)]
+    Scale {
+        #[arg(required = true, value_name = "BIN")]
+        binaries: Vec<PathBuf>,
+        /// The values of {size}, and the lines of generated input [default: 256 to 262144, in steps of 4]
+        #[arg(long, value_name = "N,N,...", value_delimiter = ',', value_parser = size)]
+        sizes: Vec<u64>,
+        #[command(flatten)]
+        timed: Timed,
+    },
+    /// Find the build at which speed changed
+    #[command(after_help = AFTER_HELP)]
+    Bisect {
+        /// The builds, the oldest first
+        #[arg(value_name = "BIN", required_unless_present_any = ["git", "history"], conflicts_with_all = ["git", "history"])]
+        binaries: Vec<PathBuf>,
+        /// Build and search the commits of the recipe's source
+        #[arg(long, value_name = "OLD..NEW", conflicts_with = "history")]
+        git: Option<String>,
+        /// Search the releases in the recipe's history
+        #[arg(long, value_name = "OLD..NEW")]
+        history: Option<Option<String>>,
+        #[command(flatten)]
+        timed: Timed,
+    },
+    /// Build the combinations of the recipe's factors, and find what each is worth
+    Study {
+        #[command(flatten)]
+        project: Project,
+    },
+    /// Stage 1 of a run: build, and write instrumented.tar.gz
+    Instrument {
+        #[command(flatten)]
+        project: Project,
+    },
+    /// Stage 2: run the training workloads, and write shard-I-of-N.tar.gz
+    Train {
+        #[command(flatten)]
+        project: Project,
+        /// What `instrument` wrote, or its folder [default: the out folder]
+        #[arg(long, value_name = "FILE")]
+        from: Option<PathBuf>,
+        /// Run only this share of the work
+        #[arg(long, value_name = "I/N", default_value = "1/1")]
+        shard: Shard,
+    },
+    /// Stage 3: merge the shards, and write profile.tar.gz
+    Merge {
+        /// Shards, or folders that hold them [default: the out folder]
+        #[arg(value_name = "SHARD")]
+        shards: Vec<PathBuf>,
+        #[command(flatten)]
+        recipe: NamedRecipe,
+        #[command(flatten)]
+        work: Work,
+    },
+    /// Stage 4: build with the profile, choose the factors, and write optimized.tar.gz
+    Optimize {
+        #[command(flatten)]
+        project: Project,
+        /// What `merge` wrote, or its folder [default: the out folder]
+        #[arg(long, value_name = "BUNDLE")]
+        profile_from: Option<PathBuf>,
+    },
+    /// Stage 5: check and time the held-out workloads, and publish
+    Bench {
+        #[command(flatten)]
+        project: Project,
+        /// What `optimize` wrote, or its folder [default: the out folder]
+        #[arg(long, value_name = "FILE")]
+        from: Option<PathBuf>,
+    },
+    /// List, show, restore and prune the releases that were kept
+    History {
+        #[command(subcommand)]
+        action: HistoryAction,
+        #[command(flatten)]
+        recipe: NamedRecipe,
+    },
+    /// Look into bundles
+    #[command(subcommand)]
+    Profile(ProfileAction),
+    /// Draw report.html and report.md again from a record
+    Report {
+        /// A report.json, or its folder. The reports go beside it, or to --out
+        record: PathBuf,
+    },
+    /// Print a source file from a template
+    Generate {
+        /// A built-in template's name, or a template file
+        template: String,
+        #[arg(long, value_name = "N", default_value = "1024", value_parser = size)]
+        lines: u64,
+        #[arg(long, value_name = "N", default_value_t = 1)]
+        seed: u64,
+    },
     /// Check the tools that a project needs, and say how to install those that are missing
     Doctor {
         #[command(flatten)]
@@ -70,29 +183,86 @@ pub enum Command {
         #[arg(long)]
         install: bool,
     },
-    /// Write a commented recipe
+    /// Write a commented recipe, a release workflow or a Containerfile
     Init {
         /// The project's folder
         #[arg(default_value = ".")]
         path: PathBuf,
         #[command(flatten)]
         work: Work,
+        /// Write a GitHub Actions workflow with sharded training
+        #[arg(long)]
+        github: bool,
+        /// Write a multi-stage Containerfile
+        #[arg(long)]
+        container: bool,
     },
     /// Remove what pgoforge made, and nothing else
     Clean {
         #[command(flatten)]
-        project: Project,
+        place: Place,
+    },
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page
+    Man,
+    /// Print the recipe's JSON schema
+    Schema,
+}
+
+#[derive(Subcommand)]
+pub enum HistoryAction {
+    /// List the releases, the oldest first
+    List,
+    /// Print the summary of a release's run
+    Show {
+        /// Its name, the start of its id or revision, or `last`
+        release: String,
+    },
+    /// Publish a release again, in a folder
+    Restore { release: String, folder: PathBuf },
+    /// Remove the older releases
+    Prune {
+        /// How many of each subject's latest releases stay
+        #[arg(long, value_name = "N")]
+        keep: usize,
     },
 }
 
+#[derive(Subcommand)]
+pub enum ProfileAction {
+    /// Print what a bundle was made from, and its hottest functions
+    Show { bundle: PathBuf },
+    /// Print how far two bundles overlap, and the functions that moved most
+    Diff { old: PathBuf, new: PathBuf },
+}
+
 #[derive(clap::Args)]
-pub struct Project {
+pub struct Place {
     /// A recipe or a project folder
     #[arg(default_value = ".", conflicts_with = "builtin")]
     path: PathBuf,
     /// Use a recipe that comes with pgoforge
     #[arg(long, value_name = "NAME")]
     builtin: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct NamedRecipe {
+    /// Take the workloads and the settings from this recipe or project folder
+    #[arg(long, global = true, value_name = "PATH", conflicts_with = "builtin")]
+    recipe: Option<PathBuf>,
+    /// Take them from a recipe that comes with pgoforge
+    #[arg(long, global = true, value_name = "NAME")]
+    builtin: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Project {
+    #[command(flatten)]
+    place: Place,
+    #[command(flatten)]
+    work: Work,
 }
 
 #[derive(clap::Args)]
@@ -106,6 +276,12 @@ pub struct Work {
     /// A Cargo binary's name, or the built file's path inside the build tree
     #[arg(long, value_name = "NAME")]
     bin: Vec<String>,
+    /// Build for another machine, such as aarch64-linux-gnu
+    #[arg(long, value_name = "TRIPLE")]
+    target: Option<String>,
+    /// What runs its programs [default: Cargo's runner, or else qemu-user]
+    #[arg(long, value_name = "CMD")]
+    runner: Option<String>,
 }
 
 /// What to time, for binaries that are already built.
@@ -114,44 +290,101 @@ pub struct Timed {
     /// A command to time
     #[arg(long, value_name = "CMD")]
     bench: Vec<String>,
+    /// A command that prints the {input} of --bench, for {size} and {seed}
+    #[arg(long, value_name = "CMD", requires = "bench", conflicts_with = "template")]
+    generate: Option<String>,
+    /// The ending of the files that --generate prints, such as c
+    #[arg(long, value_name = "EXT", requires = "generate")]
+    extension: Option<String>,
+    /// Make the {input} of --bench from this template
+    #[arg(long, value_name = "NAME", requires = "bench")]
+    template: Option<String>,
+    /// The size of generated input, outside `scale`
+    #[arg(long, value_name = "N", default_value = "4096", value_parser = size)]
+    lines: u64,
     /// Time only this workload of the recipe, which may be a training one
     #[arg(long, value_name = "NAME")]
     workload: Vec<String>,
-    /// Take the held-out workloads and the settings from this recipe
-    #[arg(long, value_name = "PATH", conflicts_with = "builtin")]
-    recipe: Option<PathBuf>,
-    /// Take them from a recipe that comes with pgoforge
-    #[arg(long, value_name = "NAME")]
-    builtin: Option<String>,
+    #[command(flatten)]
+    recipe: NamedRecipe,
 }
 
-impl Project {
+/// `4096` or `4k`.
+fn size(text: &str) -> Result<u64, String> {
+    let text = text.trim().to_lowercase();
+    let (digits, unit) = text.strip_suffix('k').map_or((&*text, 1), |digits| (digits, 1024));
+    digits
+        .parse::<u64>()
+        .ok()
+        .and_then(|number| number.checked_mul(unit))
+        .ok_or("write a whole number, such as 4096 or 4k".into())
+}
+
+/// A `--set` whose value stays text, whatever it looks like.
+fn setting(key: &str, text: &str) -> String {
+    format!("{key}={}", toml::Value::from(text))
+}
+
+impl Place {
     fn job(&self) -> Job {
         self.builtin.as_ref().map_or_else(|| Job::new(&self.path), Job::builtin)
+    }
+}
+
+impl NamedRecipe {
+    fn job(&self) -> Option<Job> {
+        self.builtin.as_ref().map(Job::builtin).or(self.recipe.as_ref().map(Job::new))
     }
 }
 
 impl Work {
     fn add_to(&self, job: Job) -> Job {
         let job = self.train.iter().fold(job, Job::train);
-        self.bin.iter().fold(self.bench.iter().fold(job, Job::bench), Job::bin)
+        let job = self.bin.iter().fold(self.bench.iter().fold(job, Job::bench), Job::bin);
+        let settings = [("build.target", &self.target), ("build.runner", &self.runner)];
+        settings.into_iter().filter_map(|(key, text)| Some(setting(key, text.as_ref()?))).fold(job, Job::set)
     }
 }
 
 impl Timed {
-    fn job(&self) -> Job {
-        let job = self.builtin.as_ref().map(Job::builtin).or(self.recipe.as_ref().map(Job::new));
-        self.workload.iter().fold(self.bench.iter().fold(job.unwrap_or_default(), Job::bench), Job::workload)
+    fn job(&self, otherwise: Job) -> Job {
+        let job = self.bench.iter().fold(self.recipe.job().unwrap_or(otherwise), Job::bench);
+        let job = self.workload.iter().fold(job, Job::workload);
+        match (&self.generate, &self.template) {
+            (Some(command), _) => job.input_from_command(command, self.extension.as_deref(), self.lines),
+            (None, Some(template)) => job.input_from_template(template, self.lines),
+            (None, None) => job,
+        }
     }
 }
 
 impl Args {
     pub fn job(&self) -> Job {
+        let here = || Job::new(".");
         let job = match &self.command {
-            Command::Run { project, work, .. } => work.add_to(project.job()),
-            Command::Compare { timed, .. } => timed.job(),
-            Command::Doctor { project, .. } | Command::Clean { project } => project.job(),
-            Command::Init { path, work } => work.add_to(Job::new(path)),
+            Command::Run { project, profile_from, .. } | Command::Optimize { project, profile_from } => {
+                profile_from.iter().fold(project.work.add_to(project.place.job()), Job::profile_from)
+            }
+            Command::Study { project }
+            | Command::Instrument { project }
+            | Command::Train { project, .. }
+            | Command::Bench { project, .. }
+            | Command::Doctor { project, .. } => project.work.add_to(project.place.job()),
+            Command::Package { place, split_debug: true } => place.job().set("package.split-debug=true"),
+            Command::Package { place, .. } | Command::Clean { place } => place.job(),
+            Command::Compare { timed, .. } => timed.job(Job::default()),
+            Command::Check { timed, .. } => timed.job(here()),
+            Command::Scale { timed, sizes, .. } if sizes.is_empty() => timed.job(Job::default()),
+            Command::Scale { timed, sizes, .. } => {
+                timed.job(Job::default()).set(format!("scale.sizes={sizes:?}"))
+            }
+            Command::Bisect { timed, binaries, .. } => {
+                timed.job(if binaries.is_empty() { here() } else { Job::default() })
+            }
+            Command::Merge { recipe, work, .. } => work.add_to(recipe.job().unwrap_or_else(here)),
+            Command::History { recipe, .. } => recipe.job().unwrap_or_else(here),
+            Command::Init { path, work, .. } => work.add_to(Job::new(path)),
+            _ => Job::default(),
         };
         let job = self.common.set.iter().fold(job, Job::set);
         self.common.work_dir.iter().fold(self.common.out.iter().fold(job, Job::out), Job::work_dir)

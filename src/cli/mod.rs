@@ -1,15 +1,16 @@
 //! The command line: the only code that prints, or picks an exit status.
 
 mod args;
+mod manual;
 mod progress;
 
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::Parser;
-use pgoforge::{Error, Record, Result, printable};
+use clap::{CommandFactory, Parser};
+use pgoforge::{Builds, Error, Job, ProfileDiff, ProfileSummary, Record, Result, Scaffold, printable};
 
-use args::{Args, Command};
+use args::{Args, Command, HistoryAction, ProfileAction};
 use progress::Progress;
 
 const GATE_FAILED: u8 = 1;
@@ -25,7 +26,7 @@ pub fn main() -> ExitCode {
     ExitCode::from(result.unwrap_or_else(|error| {
         let status = match &error {
             Error::Gate(record) => {
-                show(&args, record, &record.summary());
+                conclude(&args, record);
                 GATE_FAILED
             }
             Error::Usage(_) => BAD_USAGE,
@@ -39,35 +40,106 @@ pub fn main() -> ExitCode {
 
 fn obey(args: &Args, progress: &Progress) -> Result<u8> {
     let job = args.job().on_event(progress.observer());
-    let report = |record: Record| {
-        progress.finish();
-        show(args, &record, &record.summary());
-    };
-    match &args.command {
-        Command::Run { dry_run: true, .. } => {
-            let plan = job.plan()?;
+    let record = match &args.command {
+        Command::Run { dry_run: false, .. } => job.run(),
+        Command::Package { .. } => job.package(),
+        Command::Compare { baseline, candidates, .. } => job.compare(baseline, candidates),
+        Command::Check { binaries, .. } => job.check(binaries),
+        Command::Scale { binaries, .. } => job.scale(binaries),
+        Command::Bisect { git: Some(range), .. } => job.bisect(&Builds::Git(range.clone())),
+        Command::Bisect { history: Some(range), .. } => job.bisect(&Builds::History(range.clone())),
+        Command::Bisect { binaries, .. } => job.bisect(&Builds::Binaries(binaries.clone())),
+        Command::Study { .. } => job.study(),
+        Command::Instrument { .. } => job.instrument(),
+        Command::Train { from, shard, .. } => job.train_shard(from.as_deref(), *shard),
+        Command::Merge { shards, .. } => job.merge(shards),
+        Command::Optimize { .. } => job.optimize(),
+        Command::Bench { from, .. } => job.judge(from.as_deref()),
+        _ => return answer(args, &job, progress),
+    }?;
+    progress.finish();
+    conclude(args, &record);
+    Ok(0)
+}
+
+/// The commands that make no record of their own.
+fn answer(args: &Args, job: &Job, progress: &Progress) -> Result<u8> {
+    macro_rules! display {
+        ($value:expr) => {{
+            let value = $value;
             progress.finish();
-            show(args, &plan, &plan.to_string());
+            show(args, &value, &value.to_string());
+        }};
+    }
+    let summarize = |record: Record| show(args, &record, &record.summary());
+    let print = |text: &str| drop(std::io::stdout().write_all(text.as_bytes()));
+    match &args.command {
+        Command::Run { .. } => display!(job.plan()?),
+        Command::History { action: HistoryAction::List, .. } => display!(job.history()?.list()?),
+        Command::History { action: HistoryAction::Show { release }, .. } => {
+            summarize(job.history()?.show(release)?)
         }
-        Command::Run { .. } => report(job.run()?),
-        Command::Compare { baseline, candidates, .. } => report(job.compare(baseline, candidates)?),
+        Command::History { action: HistoryAction::Restore { release, folder }, .. } => {
+            summarize(job.history()?.restore(release, folder)?)
+        }
+        Command::History { action: HistoryAction::Prune { keep }, .. } => {
+            let removed = job.history()?.prune(*keep)?;
+            show(args, &removed, &format!("Removed {} release(s).\n", removed.releases.len()));
+        }
+        Command::Profile(ProfileAction::Show { bundle }) => display!(ProfileSummary::read(bundle)?),
+        Command::Profile(ProfileAction::Diff { old, new }) => display!(ProfileDiff::read(old, new)?),
+        Command::Report { record } => summarize(job.report(record)?),
+        Command::Generate { template, lines, seed } => print(&pgoforge::generate(template, *lines, *seed)?),
         Command::Doctor { install, .. } => {
             let diagnosis = job.doctor(*install)?;
-            progress.finish();
-            show(args, &diagnosis, &diagnosis.to_string());
+            display!(&diagnosis);
             return Ok(if diagnosis.ready { 0 } else { TOOL_FAILED });
         }
-        Command::Init { .. } => {
-            let path = job.init()?;
+        Command::Init { github, container, .. } => {
+            let asked = [
+                (*github, Scaffold::Workflow),
+                (*container, Scaffold::Containerfile),
+                (!github && !container, Scaffold::Recipe),
+            ];
+            let paths = asked
+                .into_iter()
+                .filter(|(wanted, _)| *wanted)
+                .map(|(_, scaffold)| job.init(scaffold))
+                .collect::<Result<Vec<_>>>()?;
+            let next = if *github || *container {
+                "Its first lines say how to use it."
+            } else {
+                "Fill in its workloads, then run `pgoforge run`."
+            };
             show(
                 args,
-                &path,
-                &format!("Wrote {}. Fill in its workloads, then run `pgoforge run`.\n", path.display()),
+                &paths,
+                &paths.iter().map(|path| format!("Wrote {}. {next}\n", path.display())).collect::<String>(),
             );
         }
         Command::Clean { .. } => job.clean()?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Args::command(), "pgoforge", &mut script);
+            print(&String::from_utf8_lossy(&script));
+        }
+        Command::Man => drop(manual::write(Args::command(), &mut std::io::stdout())),
+        Command::Schema => print(&pgoforge::recipe_schema()),
+        _ => unreachable!("`obey` has the commands that make a record"),
     }
     Ok(0)
+}
+
+/// Under GitHub Actions the report also goes to the step's summary.
+fn conclude(args: &Args, record: &Record) {
+    show(args, record, &record.summary());
+    if let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty()) {
+        let file = std::fs::File::options().append(true).create(true).open(&path);
+        if let Err(cause) = file.and_then(|mut file| writeln!(file, "{}", record.to_markdown())) {
+            let _ =
+                writeln!(std::io::stderr(), "could not write the step summary {}: {cause}", path.display());
+        }
+    }
 }
 
 /// With `--json`, standard output holds the value alone. A reader that has gone away is no error.

@@ -1,19 +1,27 @@
 //! The library's way in: one value for each command's arguments, and one method for each command.
 
 mod doctor;
+mod history;
 mod init;
+mod profile;
+mod stages;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use doctor::{Diagnosis, Finding};
+pub use history::{History, Listing};
+pub use init::Scaffold;
+pub use profile::{ProfileDiff, ProfileSummary};
 
 use crate::builder::Variant;
-use crate::error::Result;
-use crate::pipeline::{self, Plan, RecipeSource, Session, Settings};
+use crate::error::{Result, usage};
+use crate::lab::{self, Builds};
+use crate::package;
+use crate::pipeline::{self, Plan, RecipeSource, Session, Settings, Workspace, benchmark};
 use crate::record::{Event, Events, Record};
-use crate::store::{self, Store};
-use crate::workload::{Conditions, for_each_workload};
+use crate::store::{self, Out, Store};
+use crate::workload::{Conditions, Template, for_each_workload};
 
 /// A recipe and the flags laid over it.
 ///
@@ -30,6 +38,8 @@ impl Default for Job {
             flags: Default::default(),
             out: None,
             work: None,
+            profile_from: None,
+            given: Vec::new(),
             observer: Arc::new(|_| {}),
         })
     }
@@ -76,6 +86,30 @@ impl Job {
         self
     }
 
+    /// Takes the profile and the factors from a bundle, as `--profile-from` does.
+    pub fn profile_from(mut self, bundle: impl Into<PathBuf>) -> Self {
+        self.0.profile_from = Some(bundle.into());
+        self
+    }
+
+    /// Makes the `{input}` of each [`Job::bench`] command from a template, as `--template` does.
+    pub fn input_from_template(self, template: &str, lines: u64) -> Self {
+        self.generated([("template", Some(template))], lines)
+    }
+
+    /// Makes it with a command that prints a file for `{size}` and `{seed}`, as `--generate` does.
+    pub fn input_from_command(self, command: &str, extension: Option<&str>, lines: u64) -> Self {
+        self.generated([("command", Some(command)), ("extension", extension)], lines)
+    }
+
+    fn generated<const N: usize>(mut self, keys: [(&str, Option<&str>); N], lines: u64) -> Self {
+        let given = keys
+            .into_iter()
+            .filter_map(|(key, text)| Some(format!("{key} = {}\n", toml::Value::from(text?))));
+        self.0.flags.generate = Some(given.collect::<String>() + &format!("lines = {lines}"));
+        self
+    }
+
     /// Where results are published.
     pub fn out(mut self, folder: impl Into<PathBuf>) -> Self {
         self.0.out = Some(folder.into());
@@ -96,8 +130,22 @@ impl Job {
 
     /// Builds, trains, optimizes, checks, benchmarks and publishes the subject.
     pub fn run(&self) -> Result<Record> {
+        self.recorded("run", pipeline::run)
+    }
+
+    fn recorded(
+        &self,
+        command: &str,
+        work: impl FnOnce(&Workspace, &mut Record) -> Result<()>,
+    ) -> Result<Record> {
         let workspace = self.0.open()?;
-        workspace.recorded("run", |record| pipeline::run(&workspace, record))
+        workspace.recorded(command, |record| work(&workspace, record))
+    }
+
+    /// Packs the result in the out folder as a release archive, and checks an unpacked copy.
+    pub fn package(&self) -> Result<Record> {
+        let (run, settings) = package::of_run(&self.0)?;
+        Self(settings).recorded("package", |workspace, record| package::package(workspace, &run, record))
     }
 
     /// What [`Job::run`] would do. This fetches the source, and builds none of it.
@@ -107,19 +155,55 @@ impl Job {
 
     /// Times each candidate against `baseline` on the held-out workloads.
     pub fn compare(&self, baseline: impl AsRef<Path>, candidates: &[impl AsRef<Path>]) -> Result<Record> {
-        let binaries: Vec<_> = [baseline.as_ref()]
-            .into_iter()
-            .chain(candidates.iter().map(AsRef::as_ref))
-            .map(PathBuf::from)
-            .collect();
-        if candidates.is_empty() {
-            return Err(crate::error::usage!(
-                "there is no candidate to compare with {}",
-                binaries[0].display()
-            ));
-        }
-        let workspace = self.0.open()?;
-        workspace.recorded("compare", |record| pipeline::compare(&workspace, &binaries, record))
+        let binaries = [vec![baseline.as_ref().into()], paths(candidates)?].concat();
+        self.recorded("compare", |workspace, record| benchmark::compare(workspace, &binaries, record))
+    }
+
+    /// Holds each binary to the recipe's expectations between modes.
+    pub fn check(&self, binaries: &[impl AsRef<Path>]) -> Result<Record> {
+        self.recorded("check", |workspace, record| benchmark::check(workspace, &paths(binaries)?, record))
+    }
+
+    /// Finds how each binary's time and memory grow with the size of the held-out workloads.
+    pub fn scale(&self, binaries: &[impl AsRef<Path>]) -> Result<Record> {
+        self.recorded("scale", |workspace, record| lab::scale(workspace, &paths(binaries)?, record))
+    }
+
+    /// Finds the build at which the speed of the held-out workloads changed.
+    pub fn bisect(&self, builds: &Builds) -> Result<Record> {
+        self.recorded("bisect", |workspace, record| lab::bisect(workspace, builds, record))
+    }
+
+    /// Builds and times the combinations of the recipe's `[study.factors]`.
+    pub fn study(&self) -> Result<Record> {
+        self.recorded("study", lab::study)
+    }
+
+    /// The releases that were kept.
+    pub fn history(&self) -> Result<History> {
+        History::open(&self.0)
+    }
+
+    /// Draws the reports of a record again, in the out folder or else beside the record.
+    pub fn report(&self, path: impl AsRef<Path>) -> Result<Record> {
+        let (path, mut record) = (path.as_ref(), Record::read(path.as_ref())?);
+        let beside =
+            if path.is_dir() { path.into() } else { store::files::real_path(path)?.with_file_name("") };
+        let folder = store::files::real_path(self.0.out.as_ref().unwrap_or(&beside))?;
+        // The reports of a command other than `run` may be in a folder below the out folder.
+        let above =
+            folder.parent().filter(|_| folder.ends_with(&record.command)).map(Out::new).transpose()?;
+        let out = above
+            .filter(|above| above.owns()(&folder.join("report.json")))
+            .map_or_else(|| Out::new(&folder), Ok)?;
+        let below = folder.strip_prefix(&out.folder).unwrap_or("".as_ref());
+        out.publish(
+            &Events::new(self.0.observer.clone()),
+            |_| false,
+            |staging| record.draw(&staging.join(below)),
+        )?;
+        record.folder = folder;
+        Ok(record)
     }
 
     /// The folder of the subject's source, fetched if need be.
@@ -137,7 +221,7 @@ impl Job {
     pub fn exercise(&self, binary: impl AsRef<Path>, env: &[(String, String)]) -> Result<()> {
         let workspace = self.0.open()?;
         let variants: Vec<Variant> = workspace.existing(&[binary.as_ref().into()])?;
-        let workloads = workspace.ready(&workspace.recipe.train, &variants[0])?;
+        let workloads = workspace.ready(&workspace.recipe.train, &variants[0], &Default::default())?;
         let conditions = Conditions { collect: env, exact_memory: false };
         for_each_workload(&workloads.iter().collect::<Vec<_>>(), |workload| {
             workload.for_each_case(|index| {
@@ -152,9 +236,9 @@ impl Job {
         doctor::examine(&self.0, install)
     }
 
-    /// Writes a commented recipe for the project, and gives its path.
-    pub fn init(&self) -> Result<PathBuf> {
-        init::write(&self.0)
+    /// Writes a new file in the project, and gives its path.
+    pub fn init(&self, scaffold: Scaffold) -> Result<PathBuf> {
+        init::write(&self.0, scaffold)
     }
 
     /// Removes what pgoforge made in the work and out folders, and nothing else.
@@ -165,4 +249,16 @@ impl Job {
         out.clean()?;
         store.map_or(Ok(()), Store::destroy)
     }
+}
+
+fn paths(binaries: &[impl AsRef<Path>]) -> Result<Vec<PathBuf>> {
+    if binaries.is_empty() {
+        return Err(usage!("there is no binary to time"));
+    }
+    Ok(binaries.iter().map(|path| path.as_ref().into()).collect())
+}
+
+/// A source file of about `lines` lines, from a built-in template or a template file.
+pub fn generate(template: &str, lines: u64, seed: u64) -> Result<String> {
+    Template::find(template, ".".as_ref(), &Default::default())?.generator()?.file(lines, seed)
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::FEWEST_PAIRS;
-use super::pairs::Pairs;
+use super::pairs::{Pairs, sides};
 use super::stats::Estimate;
 use crate::builder::Variant;
 use crate::error::Result;
@@ -43,8 +43,10 @@ pub fn race(
     store: &Store,
 ) -> Result<Vec<Standing>> {
     let round_time = budget / (4 * FEWEST_ROUNDS * workloads.len()) as u32;
-    let mut lanes: Vec<_> =
-        workloads.iter().map(|workload| Pairs::new(workload, variants, store, round_time)).collect();
+    let mut lanes: Vec<_> = workloads
+        .iter()
+        .map(|workload| Pairs::new(sides(workload, variants.iter().copied()), store, round_time))
+        .collect();
     let mut in_play = vec![true; variants.len()];
     let speedup = |lanes: &[Pairs<'_>], over: usize, of: usize| {
         let each = lanes
@@ -90,10 +92,8 @@ pub fn race(
         }
     }
     let standing = |index| {
-        let each = lanes
-            .iter()
-            .zip(workloads)
-            .map(|(lane, workload)| lane.samples.result(workload.name(), 0, index));
+        let each =
+            lanes.iter().zip(workloads).map(|(lane, workload)| lane.samples.result(workload, 0, index));
         Standing { speedup: speedup(&lanes, 0, index), workloads: each.collect() }
     };
     Ok((1..variants.len()).map(standing).collect())

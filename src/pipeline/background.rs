@@ -30,10 +30,10 @@ impl Background {
         session: &'scope Session<'_>,
         cancel: &'scope Cancel,
     ) -> Self {
-        let (project, build) = (session.builder.project(), &session.recipe().build);
+        let (project, build) = (session.builder.project(), &session.recipe.build);
         let only_libraries =
             !project.programs.is_empty() && project.programs.iter().all(|program| program.starts_with("lib"));
-        let allocators = Factor::wanted(session).filter_map(|factor| match factor {
+        let allocators = Factor::wanted(session).into_iter().filter_map(|factor| match factor {
             Factor::Allocator(allocator) if !only_libraries => Some((allocator, Promise::default())),
             _ => None,
         });
@@ -50,7 +50,14 @@ impl Background {
                 let cc =
                     project.cc.as_ref().ok_or_else(|| failed!("the project's linker is not gcc or clang"));
                 let _ = promise.set(
-                    cc.and_then(|cc| allocator.build(cc, session.store())).map_err(|error| error.to_string()),
+                    cc.and_then(|cc| {
+                        allocator.build(
+                            cc,
+                            session.bundle.as_ref().map(|bundle| &*bundle.folder),
+                            session.store(),
+                        )
+                    })
+                    .map_err(|error| error.to_string()),
                 );
             }
         });

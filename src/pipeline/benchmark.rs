@@ -1,115 +1,205 @@
-//! The benchmark: at the end of a run, and on its own as `pgoforge compare`.
+//! The benchmark: at the end of a run, and on its own as `pgoforge compare` and `pgoforge check`.
 
 use std::path::PathBuf;
 
-use super::candidate::{Candidate, Candidates};
 use super::{Workspace, gates};
 use crate::builder::Variant;
-use crate::error::Result;
-use crate::measure::{self, Samples};
+use crate::error::{Result, usage};
+use crate::history::Shelf;
+use crate::measure::{self, Samples, Side};
 use crate::process::machine;
-use crate::recipe::{Lto, Role};
-use crate::record::{Benchmark, Record};
-use crate::store::{Key, Step, files};
+use crate::recipe::Role;
+use crate::record::{Benchmark, Gate, Record, Verdict};
+use crate::store::{Key, Step};
 use crate::workload::Workload;
 
-/// Times the result against the generic build, and the final build too if factors were added to it.
-/// Its steps are added to `timed`.
+/// Takes timings, and for a run keeps them as steps.
+struct Clock<'a> {
+    workspace: &'a Workspace,
+    kept: Option<&'a mut Vec<Step<Samples>>>,
+}
+
+impl Clock<'_> {
+    /// `lanes` has the sides of each workload. The first `gated` after the baseline must keep within `most`.
+    fn time(
+        &mut self,
+        lanes: &[Vec<Side<'_>>],
+        names: &[&str],
+        gated: usize,
+        most: f64,
+    ) -> Result<Benchmark> {
+        let (settings, store) = (&self.workspace.recipe.measure, &self.workspace.store);
+        // With one workload there is one interval, and no call to look twice.
+        let gated = if lanes.len() > 1 { gated } else { 0 };
+        let mut all = Vec::new();
+        for sides in lanes {
+            let name = format!("benchmark {}", sides[1].0.name());
+            let sample = || measure::sample_for_gate(sides.clone(), (gated, most), settings, store);
+            all.push(match &mut self.kept {
+                None => store.events.stage(&name, sample)?,
+                Some(kept) => {
+                    let inputs: Vec<_> =
+                        sides.iter().map(|(workload, variant)| (&workload.key, &variant.digest)).collect();
+                    let key = Key::new("benchmark").with(&inputs).with(settings).with(&machine());
+                    kept.push(store.step(&name, key, |_, _| sample())?);
+                    kept.last().expect("just added").facts.clone()
+                }
+            });
+        }
+        let timed: Vec<_> = lanes.iter().map(|sides| sides[1].0).zip(&all).collect();
+        Ok(Benchmark {
+            held_out: timed.iter().all(|(workload, _)| workload.spec.role == Role::Bench),
+            baseline: names[0].into(),
+            comparisons: (1..names.len())
+                .map(|index| measure::compare(&timed, index, names[index]))
+                .collect(),
+        })
+    }
+
+    fn variants(&mut self, workloads: &[&Workload], variants: &[Variant], gated: usize) -> Result<Benchmark> {
+        let lanes: Vec<_> = workloads.iter().map(|workload| measure::sides(workload, variants)).collect();
+        let names: Vec<_> = variants.iter().map(|variant| variant.name.as_str()).collect();
+        self.time(&lanes, &names, gated, self.workspace.recipe.gate.max_slowdown.0)
+    }
+
+    /// Each expectation between modes: of the compiled programs if there are any, and else of the compiling.
+    fn modes(
+        &mut self,
+        workloads: &[&Workload],
+        variant: &Variant,
+        record: &mut Record,
+    ) -> Result<Vec<Gate>> {
+        let (limits, mut gates) = (&self.workspace.recipe.gate, Vec::new());
+        for expectation in &limits.modes {
+            let (mode, other) = (expectation.mode.trim(), expectation.not_slower_than.trim());
+            let in_mode =
+                |mode| workloads.iter().copied().filter(move |workload| workload.spec.mode() == Some(mode));
+            let twin =
+                |own: &Workload| in_mode(other).find(|twin| twin.spec.settled.stem == own.spec.settled.stem);
+            let mut lanes: Vec<_> =
+                in_mode(mode).filter_map(|own| Some(vec![(twin(own)?, variant), (own, variant)])).collect();
+            if lanes.iter().any(|sides| sides[0].0.is_program()) {
+                lanes.retain(|sides| sides[0].0.is_program());
+            }
+            if lanes.is_empty() {
+                continue;
+            }
+            let most = expectation.margin.unwrap_or(limits.max_slowdown).0;
+            let found = self.time(&lanes, &[other, &format!("{mode} mode of {}", variant.name)], 1, most)?;
+            gates.push(gates::keeps_up("modes", &found.comparisons[0], &format!("{other} mode"), most));
+            record.modes.push(found);
+        }
+        Ok(gates)
+    }
+}
+
+/// Times the result, which is the second of `variants`, and applies the speed gates. Its steps are added to `timed`.
 pub fn judge(
-    candidates: &Candidates<'_>,
-    chosen: &Candidate,
+    workspace: &Workspace,
+    workloads: &[&Workload],
+    variants: &[Variant],
     timed: &mut Vec<Step<Samples>>,
     record: &mut Record,
 ) -> Result<()> {
-    let (forge, toolchain, plain) = (candidates.forge, candidates.toolchain, &candidates.links.built.variant);
-    let (recipe, store, all) = (forge.session.recipe(), forge.session.store(), &forge.workloads);
-
-    let mut workloads: Vec<_> =
-        if all.held_out.is_empty() { &all.train } else { &all.held_out }.iter().collect();
-    if workloads.iter().any(|workload| workload.is_timed()) {
-        workloads.retain(|workload| workload.is_timed());
+    let limits = &workspace.recipe.gate;
+    record.variants = variants.iter().map(Variant::facts).collect::<Result<_>>()?;
+    if workloads.iter().any(|workload| workload.is_emulated()) {
+        record.verdict = Some(Verdict::Inconclusive);
+        record.notes.push(
+            "The workloads ran under emulation, so nothing was timed and no factor was raced. \
+            `pgoforge compare` or `pgoforge bench` on the real machine gives the speedup."
+                .into(),
+        );
+        let asked = limits.min_speedup.is_some() || limits.against.is_some() || !limits.modes.is_empty();
+        let fault = asked.then(|| "the recipe has a gate on speed, which emulation cannot show".to_string());
+        return gates::pass_all(record, fault.map(|fault| Gate::new("speedup", &[fault], "")));
     }
-    let lto = if recipe.optimize.lto == Lto::Off { "" } else { " and LTO" };
-    let compiler =
-        toolchain.pin.as_ref().filter(|pin| *pin != "own").map(|_| format!(" by {}", toolchain.label));
-    let plain = (!chosen.factors.is_empty())
-        .then(|| plain.renamed(&format!("PGO{lto}{}", compiler.unwrap_or_default())));
-    let variants: Vec<_> = [forge.generic.clone(), chosen.variant.renamed("optimized")]
-        .into_iter()
-        .chain(plain)
-        .chain(forge.background.control()?)
-        .collect();
+    let mut clock = Clock { workspace, kept: Some(timed) };
+    let benchmark = clock.variants(workloads, variants, 1)?;
+    let speed = gates::speed(limits, &benchmark.comparisons[0]);
+    enter(benchmark, record);
+    gates::pass_all(record, speed)?;
+    let mut further = clock.modes(workloads, &variants[1], record)?;
+    if let Some(release) = earlier_release(workspace, record)? {
+        let previous = clock.variants(workloads, &[release, variants[1].clone()], 1)?;
+        further.push(gates::keeps_up(
+            "regression",
+            &previous.comparisons[0],
+            &previous.baseline,
+            limits.max_slowdown.0,
+        ));
+        record.previous = Some(previous);
+    }
+    gates::pass_all(record, further)
+}
 
-    let digests: Vec<_> = variants.iter().map(|variant| &variant.digest).collect();
-    let time = |workload: &&Workload| {
-        let key =
-            Key::new("benchmark").with(&workload.key).with(&digests).with(&recipe.measure).with(&machine());
-        store.step(&format!("benchmark {}", workload.name()), key, |_, _| {
-            measure::sample(workload, &variants.iter().collect::<Vec<_>>(), &recipe.measure, store)
-        })
+/// The release that `gate.against` names, unpacked. The first of a subject has no `last`.
+pub fn earlier_release(workspace: &Workspace, record: &mut Record) -> Result<Option<Variant>> {
+    let Some((name, shelf)) = workspace.recipe.gate.against.as_ref().zip(Shelf::of(&workspace.recipe)) else {
+        return Ok(None);
     };
-    let steps = workloads.iter().map(time).collect::<Result<Vec<_>>>()?;
-    let samples: Vec<_> =
-        workloads.iter().zip(&steps).map(|(workload, step)| (workload.name(), &step.facts)).collect();
-    let benchmark = enter(record, &variants, &samples, are_held_out(workloads.iter().copied()))?;
-    timed.extend(steps);
-    gates::pass_all(record, gates::speed(&recipe.gate, &benchmark.comparisons[0]))
+    let subject = record.subject.as_ref().map(|subject| subject.name.as_str());
+    match shelf.find(name, subject)? {
+        Some(entry) => shelf.variant(&entry, &workspace.store).map(Some),
+        None => {
+            record.notes.push("The history has no earlier release to gate against.".into());
+            Ok(None)
+        }
+    }
 }
 
 /// `pgoforge compare`. The first binary is the baseline.
 pub fn compare(workspace: &Workspace, binaries: &[PathBuf], record: &mut Record) -> Result<()> {
-    let (recipe, store) = (&workspace.recipe, &workspace.store);
-    let variants = workspace.existing(binaries)?;
+    let (limits, variants) = (&workspace.recipe.gate, workspace.existing(binaries)?);
     let workloads = workspace.held_out(&variants[0])?;
-    let time = |workload: &Workload| {
-        store.events.stage(&format!("benchmark {}", workload.name()), || {
-            measure::sample(workload, &variants.iter().collect::<Vec<_>>(), &recipe.measure, store)
-        })
-    };
-    let samples = workloads.iter().map(time).collect::<Result<Vec<_>>>()?;
-    let samples: Vec<_> = workloads.iter().map(Workload::name).zip(&samples).collect();
-    let benchmark = enter(record, &variants, &samples, are_held_out(&workloads))?;
+    let workloads: Vec<_> = workloads.iter().collect();
+    record.variants = variants.iter().map(Variant::facts).collect::<Result<_>>()?;
+    let programs: Vec<_> = workloads.iter().copied().filter(|workload| workload.is_program()).collect();
+    for candidate in variants[1..].iter().filter(|_| !programs.is_empty()) {
+        gates::same_output(&programs, candidate, &variants[0], &workspace.store, record)?;
+    }
+    let mut clock = Clock { workspace, kept: None };
+    let benchmark = clock.variants(&workloads, &variants, variants.len() - 1)?;
+    let mut all: Vec<_> =
+        benchmark.comparisons.iter().flat_map(|comparison| gates::speed(limits, comparison)).collect();
+    all.extend(
+        record.variants[1..]
+            .iter()
+            .filter_map(|facts| gates::size(limits, record.variants[0].size, facts.size)),
+    );
+    enter(benchmark, record);
     if variants.len() > 2 {
         (record.verdict, record.speedup) = (None, None);
     }
-    let sizes: Vec<_> = record.variants.iter().map(|variant| variant.size).collect();
-    let speed = benchmark.comparisons.iter().flat_map(|comparison| gates::speed(&recipe.gate, comparison));
-    gates::pass_all(
-        record,
-        speed.chain(sizes[1..].iter().filter_map(|size| gates::size(&recipe.gate, sizes[0], *size))),
-    )?;
+    for candidate in &variants[1..] {
+        all.extend(clock.modes(&workloads, candidate, record)?);
+    }
+    gates::pass_all(record, all)?;
     workspace.publish_reports(record)
 }
 
-impl Workspace {
-    /// Binaries that someone else built, each with the recipe's further programs beside it.
-    pub fn existing(&self, binaries: &[PathBuf]) -> Result<Vec<Variant>> {
-        self.check_out_folder(&[])?;
-        let further: Vec<_> = self.recipe.build.bin.iter().skip(1).map(PathBuf::from).collect();
-        binaries
-            .iter()
-            .map(|path| Variant::existing(&files::text_of(path), path)?.with_siblings(&further))
-            .collect()
+/// `pgoforge check`: the expectations between modes, for binaries that are already built.
+pub fn check(workspace: &Workspace, binaries: &[PathBuf], record: &mut Record) -> Result<()> {
+    let nothing =
+        || usage!("there is nothing to check; give a workload `modes`, and the recipe a `[[gate.modes]]`");
+    if workspace.recipe.gate.modes.is_empty() {
+        return Err(nothing());
     }
+    let (mut clock, mut all) = (Clock { workspace, kept: None }, Vec::new());
+    for variant in workspace.existing(binaries)? {
+        let workloads = workspace.held_out(&variant)?;
+        record.variants.push(variant.facts()?);
+        all.extend(clock.modes(&workloads.iter().collect::<Vec<_>>(), &variant, record)?);
+    }
+    if all.is_empty() {
+        return Err(nothing());
+    }
+    gates::pass_all(record, all)?;
+    workspace.publish_reports(record)
 }
 
-fn are_held_out<'a>(workloads: impl IntoIterator<Item = &'a Workload>) -> bool {
-    workloads.into_iter().all(|workload| workload.spec.role == Role::Bench)
-}
-
-/// Puts each variant's comparison with the first in the record.
-fn enter(
-    record: &mut Record,
-    variants: &[Variant],
-    samples: &[(&str, &Samples)],
-    held_out: bool,
-) -> Result<Benchmark> {
-    let comparisons: Vec<_> =
-        (1..variants.len()).map(|index| measure::compare(samples, 0, index, &variants[index].name)).collect();
-    record.variants = variants.iter().map(Variant::facts).collect::<Result<_>>()?;
-    (record.verdict, record.speedup) = (Some(comparisons[0].verdict), Some(comparisons[0].speedup));
-    Ok(record
-        .benchmark
-        .insert(Benchmark { held_out, baseline: variants[0].name.clone(), comparisons })
-        .clone())
+fn enter(benchmark: Benchmark, record: &mut Record) {
+    let first = &benchmark.comparisons[0];
+    (record.verdict, record.speedup) = (Some(first.verdict), Some(first.speedup));
+    record.benchmark = Some(benchmark);
 }

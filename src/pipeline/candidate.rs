@@ -10,7 +10,9 @@ use crate::error::{Result, failed, survivable};
 use crate::process::{Log, cores, spread};
 use crate::profile::Profile;
 use crate::profile::bolt::{self, Edges};
+use crate::profile::bundle::Bundle;
 use crate::store::{Digest, Key, files};
+use crate::toolchain::allocator::{self, Allocator};
 use crate::toolchain::bolt::Bolt;
 use crate::toolchain::copies::{CodeGenerator, Width};
 use crate::toolchain::elf::Binary;
@@ -27,15 +29,21 @@ pub struct Candidate {
     pub factors: Vec<Factor>,
     /// The folder of BOLT's profiles, one for each program.
     pub bolt: Option<PathBuf>,
-    /// The name and licence notice of each thing that was linked in.
-    pub licences: Vec<(String, PathBuf)>,
+    pub allocator: Option<(Allocator, allocator::Built)>,
+}
+
+impl Candidate {
+    /// The file name and the notice of each thing that was linked in.
+    pub fn licences(&self) -> Vec<(String, PathBuf)> {
+        self.allocator.iter().map(|(name, built)| (format!("{name}.txt"), built.licence.clone())).collect()
+    }
 }
 
 pub struct Candidates<'a> {
     pub forge: &'a Forge<'a>,
     pub links: &'a Links<'a>,
     pub toolchain: &'a Toolchain,
-    pub profile: &'a Profile,
+    pub profile: Option<&'a Profile>,
     bolt: OnceCell<Result<Bolt, Missing>>,
     code_generator: OnceCell<Result<CodeGenerator, Missing>>,
 }
@@ -52,7 +60,7 @@ impl<'a> Candidates<'a> {
         forge: &'a Forge<'a>,
         links: &'a Links<'a>,
         toolchain: &'a Toolchain,
-        profile: &'a Profile,
+        profile: Option<&'a Profile>,
     ) -> Self {
         Self { forge, links, toolchain, profile, bolt: OnceCell::new(), code_generator: OnceCell::new() }
     }
@@ -67,7 +75,7 @@ impl<'a> Candidates<'a> {
             variant: self.links.built.variant.clone(),
             factors: Vec::new(),
             bolt: None,
-            licences: Vec::new(),
+            allocator: None,
         }
     }
 
@@ -99,6 +107,7 @@ impl<'a> Candidates<'a> {
         let bitcode = self.links.bitcode(index).ok_or_else(|| failed!("rustc left no bitcode"))?;
         let shipped = Binary::read(&built.variant.paths()[index]).unwrap_or_default();
         let widths = Factor::wanted(session)
+            .into_iter()
             .filter_map(|factor| if let Factor::Copies(width) = factor { Some(width) } else { None });
         let widths: Vec<_> = widths.collect();
         let object = |folder: &Path, width: Width| folder.join(format!("{width}.o"));
@@ -140,16 +149,22 @@ impl<'a> Candidates<'a> {
         let (plain, store) = (&self.links.built.variant, self.forge.session.store());
         let name = factors.iter().map(Factor::to_string).collect::<Vec<_>>().join(" + ");
         let mut key = Key::new("candidate").with(self.links.built.key()).with(factors);
-        let mut licences = Vec::new();
+        let (mut linked_in, given) = (None, self.forge.session.bundle.as_ref().and_then(Bundle::bolt));
         for factor in factors {
             key = match factor {
                 Factor::Allocator(allocator) => {
                     let built = self.forge.background.allocator(*allocator)?;
-                    licences.push((format!("{allocator}.txt"), built.licence));
+                    linked_in = Some((*allocator, built.clone()));
                     key.with(&built.object)
                 }
-                Factor::StaticLibraries => key.with(&self.forge.session.recipe().optimize.static_links),
-                Factor::Bolt => key.with(&self.bolt()?.as_ref().ok()),
+                Factor::StaticLibraries => key.with(&self.forge.session.recipe.optimize.static_links),
+                Factor::Bolt => {
+                    let training: Vec<_> =
+                        self.forge.workloads.train.iter().map(|own| (&own.key, own.spec.weight)).collect();
+                    key.with(&self.bolt()?.as_ref().ok())
+                        .with(&given)
+                        .with(&given.is_none().then_some(training))
+                }
                 _ => key,
             };
         }
@@ -201,7 +216,7 @@ impl<'a> Candidates<'a> {
             digest: step.facts,
         };
         let bolt = Some(step.folder.join("bolt")).filter(|folder| folder.exists());
-        Ok(Candidate { variant, factors: factors.into(), bolt, licences })
+        Ok(Candidate { variant, factors: factors.into(), bolt, allocator: linked_in })
     }
 
     /// BOLT's round: instruments the programs numbered `which`, trains them, and rewrites them in place.
@@ -212,31 +227,29 @@ impl<'a> Candidates<'a> {
             variant.paths().iter().map(|program| files::real_path(program)).collect::<Result<Vec<_>>>()?;
         let original = |index: usize| scratch.join(format!("{index}.original"));
         let counts = |index: usize| scratch.join(index.to_string());
-        for &index in which {
-            files::rename(&programs[index], &original(index))?;
-            files::create_folder(&counts(index))?;
-            bolt.instrument(&original(index), &programs[index], &counts(index).join("counts"), log)?;
+        let shipped = self.links.built.variant.paths();
+        let profile = |index: usize| profiles.join(format!("{}.fdata", files::name_of(&shipped[index])));
+        which.iter().try_for_each(|index| files::rename(&programs[*index], &original(*index)))?;
+        if let Some(given) = self.forge.session.bundle.as_ref().and_then(Bundle::bolt) {
+            files::copy_tree(&given, profiles)?;
+        } else {
+            for &index in which {
+                files::create_folder(&counts(index))?;
+                bolt.instrument(&original(index), &programs[index], &counts(index).join("counts"), log)?;
+            }
+            let folders: Vec<_> = which.iter().map(|index| counts(*index)).collect();
+            let parts = self.train_for_bolt(&variant.renamed("BOLT-instrumented"), &folders)?;
+            which.iter().zip(parts).try_for_each(|(index, parts)| bolt::merge(&parts, &profile(*index)))?;
         }
-        let mut parts = self.train_for_bolt(
-            &variant.renamed("BOLT-instrumented"),
-            &which.iter().map(|index| counts(*index)).collect::<Vec<_>>(),
-        )?;
-        let mut reordered = 0;
-        for (&index, parts) in which.iter().zip(parts.drain(..)) {
-            let shipped = &self.links.built.variant.paths()[index];
-            let profile = profiles.join(format!("{}.fdata", files::name_of(shipped)));
+        let (mut reordered, least) = (0, self.forge.session.recipe.gate.min_applied.0);
+        for &index in which {
             files::remove(&programs[index])?;
-            if bolt::merge(&parts, &profile)? {
-                bolt.optimize(
-                    &original(index),
-                    &programs[index],
-                    &profile,
-                    &Binary::read(shipped).unwrap_or_default(),
-                    log,
-                )?;
+            if profile(index).exists() {
+                let shipped = Binary::read(&shipped[index]).unwrap_or_default();
+                bolt.optimize(&original(index), &programs[index], (&profile(index), least), &shipped, log)?;
                 reordered += 1;
             } else {
-                files::copy(shipped, &programs[index])?;
+                files::copy(&shipped[index], &programs[index])?;
             }
         }
         files::remove(&scratch)?;

@@ -17,7 +17,7 @@ use crate::toolchain::allocator::{self, Allocator};
 use crate::toolchain::bolt::Bolt;
 use crate::toolchain::copies::Width;
 use crate::toolchain::elf::{Binary, Detail};
-use crate::toolchain::{Missing, collector};
+use crate::toolchain::{Missing, collector, is_foreign};
 
 const HUGE_PAGE: u64 = 2 << 20;
 
@@ -81,9 +81,15 @@ impl fmt::Display for Factor {
 }
 
 impl Factor {
-    /// Those that the recipe has not turned off.
-    pub fn wanted(session: &Session<'_>) -> impl Iterator<Item = Self> + use<> {
-        Heat::all(&session.recipe().optimize).into_iter().flat_map(|heat| heat.factors)
+    /// Those that may be raced; or, where none is, those that the recipe or the bundle asks for.
+    pub fn wanted(session: &Session<'_>) -> Vec<Self> {
+        let optimize = &session.recipe.optimize;
+        let bundled = || session.bundle.iter().flat_map(|bundle| bundle.manifest.factors.iter().flatten());
+        let is_given = |factor: &Self| {
+            factor.switch(optimize) == Switch::On || bundled().any(|name| *name == factor.to_string())
+        };
+        let all = Heat::all(optimize).into_iter().flat_map(|heat| heat.factors);
+        all.filter(|factor| session.races() || is_given(factor)).collect()
     }
 
     /// Its key under `[optimize]`.
@@ -132,7 +138,7 @@ impl Factor {
     pub fn concerns(self, session: &Session<'_>, program: &Path) -> bool {
         match self {
             Self::Collector(_) => collector::is_used_by(program),
-            Self::StaticLibraries => !session.recipe().optimize.static_links.is_empty(),
+            Self::StaticLibraries => !session.recipe.optimize.static_links.is_empty(),
             Self::Copies(_) => session.builder.project().system == "cargo",
             _ => true,
         }
@@ -140,7 +146,7 @@ impl Factor {
 
     /// Why it cannot help program number `index`, if it cannot.
     pub fn obstacle(self, candidates: &Candidates<'_>, index: usize) -> Result<Option<String>> {
-        let (links, optimize) = (candidates.links, &candidates.forge.session.recipe().optimize);
+        let (links, optimize) = (candidates.links, &candidates.forge.session.recipe.optimize);
         let program = &links.built.variant.paths()[index];
         let Some(binary) = Binary::read(program) else { return Ok(Some("it is not an ELF file".into())) };
         let unless = |applies: bool, reason: &str| (!applies).then(|| reason.to_string());
@@ -166,12 +172,16 @@ impl Factor {
                 Some("it would lose the program's debug information".into())
             }
             Self::Copies(_) => candidates.code_generator()?.as_ref().err().map(Missing::to_string),
+            Self::FunctionOrder if candidates.profile.is_none() => Some("it needs a profile".into()),
             Self::FunctionOrder | Self::FoldCode => {
                 let has_option =
                     ["-fuse-ld=lld", "-fuse-ld=mold"].iter().any(|linker| links.has_word(index, linker));
                 unless(has_option, "the project's linker is not lld or mold")
             }
             Self::HugePages => unless(binary.text_size >= HUGE_PAGE, "its code would not fill one huge page"),
+            Self::Bolt if is_foreign(&candidates.forge.session.builder.project().target) => {
+                Some("it cannot instrument a program for another processor".into())
+            }
             Self::Bolt if binary.is_static => {
                 Some("a statically linked program does not write BOLT's counts when it exits".into())
             }
@@ -196,8 +206,8 @@ impl Factor {
                 relink.flags.push(collector::LINK_FLAG.into());
             }
             Self::StaticLibraries => {
-                for (library, command) in &session.recipe().optimize.static_links {
-                    let flags = Cmd::from_words(command.words()).folder(&session.recipe().folder).read()?;
+                for (library, command) in &session.recipe.optimize.static_links {
+                    let flags = Cmd::from_words(command.words()).folder(&session.recipe.folder).read()?;
                     relink
                         .swaps
                         .insert(format!("-l{library}"), flags.split_whitespace().map(String::from).collect());
@@ -212,7 +222,8 @@ impl Factor {
             Self::Copies(width) => relink.object = Some(candidates.narrowed(index, width)?),
             Self::FunctionOrder => {
                 let list = folder.join("order");
-                let counts = Counts::read(&candidates.toolchain.profiler, &candidates.profile.data, None)?;
+                let profile = candidates.profile.ok_or_else(|| failed!("it needs a profile"))?;
+                let counts = Counts::read(&candidates.toolchain.profiler, &profile.data, None)?;
                 files::write(
                     &list,
                     counts.0.iter().map(|function| format!("{}\n", function.symbol)).collect::<String>(),
@@ -237,8 +248,8 @@ impl Factor {
 
 /// Fails now if the recipe asks by name for a factor whose tools are missing.
 pub fn check_asked(session: &Session<'_>) -> Result<()> {
-    let optimize = &session.recipe().optimize;
-    if optimize.bolt == Switch::On {
+    let optimize = &session.recipe.optimize;
+    if optimize.bolt == Switch::On || (!session.races() && Factor::wanted(session).contains(&Factor::Bolt)) {
         Bolt::find()?.map_err(Missing::into_error)?;
     }
     let names_allocator = !matches!(optimize.allocator, AllocatorChoice::Auto | AllocatorChoice::System);

@@ -1,16 +1,16 @@
 //! The checks that a variant must pass to be published.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::Forge;
+pub use super::hardening::{portability, weakenings};
 use crate::builder::{Links, Variant};
 use crate::error::{Error, Result, survivable};
-use crate::process::Cmd;
-use crate::recipe::{Gates, Optimize};
-use crate::record::{Comparison, Gate, Record};
+use crate::recipe::Gates;
+use crate::record::{Comparison, Gate, Outputs, Record};
 use crate::report::{bytes, percent};
-use crate::store::{Digest, Key, Step, files};
-use crate::toolchain::elf::{Binary, version_text};
+use crate::store::{Digest, Key, Step, Store, files};
+use crate::toolchain::elf::Binary;
 use crate::workload::{Checked, Workload, for_each_workload};
 
 pub const SLOWDOWN: &str = "slowdown";
@@ -26,8 +26,13 @@ pub fn pass(record: &mut Record, gate: Gate) -> Result<()> {
 }
 
 /// Everything but speed.
-pub fn behaviour(forge: &Forge<'_>, links: &Links<'_>, variant: &Variant, record: &mut Record) -> Result<()> {
-    let (recipe, store) = (forge.session.recipe(), forge.session.store());
+pub(super) fn behaviour(
+    forge: &Forge<'_>,
+    links: &Links<'_>,
+    variant: &Variant,
+    record: &mut Record,
+) -> Result<()> {
+    let (recipe, store) = (&forge.session.recipe, forge.session.store());
     let faults = weakenings(&forge.generic, variant, &recipe.optimize);
     pass(
         record,
@@ -45,9 +50,11 @@ pub fn behaviour(forge: &Forge<'_>, links: &Links<'_>, variant: &Variant, record
     }
     pass_all(record, size(&recipe.gate, forge.generic.size()?, variant.size()?))?;
 
+    pass_all(record, portability(&recipe.gate, variant)?)?;
+
     let workloads = forge.workloads.all();
-    let checks = check(forge, "check the outputs", &workloads, variant)?;
-    outputs(&workloads, &checks.iter().map(|step| step.facts.clone()).collect::<Vec<_>>(), record)?;
+    let checks = same_output(&workloads, &variant.renamed("optimized"), &forge.generic, store, record)?;
+    record.published.get_or_insert_default().outputs = outputs_of(&workloads, &checks);
     if let Some(stage) = checks.iter().map(|step| step.folder.join("stage")).find(|stage| stage.exists()) {
         let gate = bootstrap(forge, variant, &stage, &checks)?;
         pass(record, gate)?;
@@ -76,17 +83,23 @@ pub fn behaviour(forge: &Forge<'_>, links: &Links<'_>, variant: &Variant, record
     Ok(())
 }
 
-fn check(
-    forge: &Forge<'_>,
-    stage: &str,
+/// The output gate.
+pub fn same_output(
     workloads: &[&Workload],
     variant: &Variant,
+    generic: &Variant,
+    store: &Store,
+    record: &mut Record,
 ) -> Result<Vec<Step<Checked>>> {
-    let store = forge.session.store();
-    let variant = variant.renamed("optimized");
-    store.events.stage(stage, || {
-        for_each_workload(workloads, |workload| workload.check(&variant, &forge.generic, store))
-    })
+    let checks = store.events.stage("check the outputs", || {
+        for_each_workload(workloads, |workload| workload.check(variant, generic, store))
+    })?;
+    outputs(workloads, &checks.iter().map(|step| step.facts.clone()).collect::<Vec<_>>(), record)?;
+    Ok(checks)
+}
+
+pub fn outputs_of(workloads: &[&Workload], checks: &[Step<Checked>]) -> Vec<Outputs> {
+    workloads.iter().zip(checks).map(|(workload, step)| step.facts.outputs(workload)).collect()
 }
 
 pub fn outputs(workloads: &[&Workload], checks: &[Checked], record: &mut Record) -> Result<()> {
@@ -121,12 +134,7 @@ pub fn outputs(workloads: &[&Workload], checks: &[Checked], record: &mut Record)
 }
 
 /// The second stage already equals the generic build's. Here it takes the program's place, and must work.
-fn bootstrap(
-    forge: &Forge<'_>,
-    variant: &Variant,
-    stage: &Path,
-    checks: &[Step<Checked>],
-) -> Result<Gate> {
+fn bootstrap(forge: &Forge<'_>, variant: &Variant, stage: &Path, checks: &[Step<Checked>]) -> Result<Gate> {
     let store = forge.session.store();
     let step = store.quiet_step(
         Key::new("second stage").with(&variant.digest).with(&Digest::of_file(stage)?),
@@ -135,12 +143,16 @@ fn bootstrap(
             files::copy(stage, &files::real_path(&folder.join("tree").join(&variant.programs[0]))?)
         },
     )?;
-    let second = Variant { tree: step.folder.join("tree"), digest: step.key, ..variant.clone() };
+    let second =
+        Variant { tree: step.folder.join("tree"), digest: step.key, ..variant.renamed("second-stage") };
     let all = forge.workloads.all();
     let others: Vec<_> =
         all.iter().copied().filter(|workload| workload.spec.self_compile.is_none()).collect();
     let workloads = if others.is_empty() { all } else { others };
-    let faults = check(forge, "check the second-stage compiler", &workloads, &second)?
+    let check = || for_each_workload(&workloads, |workload| workload.check(&second, &forge.generic, store));
+    let faults = store
+        .events
+        .stage("check the second-stage compiler", check)?
         .into_iter()
         .filter_map(|step| step.facts.fault);
     let mut faults: Vec<_> =
@@ -155,58 +167,6 @@ fn bootstrap(
     ))
 }
 
-/// The ways in which `variant` is less hardened or less portable than `generic`, unasked.
-pub fn weakenings(generic: &Variant, variant: &Variant, asked: &Optimize) -> Vec<String> {
-    let mut faults = Vec::new();
-    // What the generic programs need, all in their tree may.
-    let programs: Vec<_> = generic.paths().iter().filter_map(|program| Binary::read(program)).collect();
-    let is_needed = |library: &String| programs.iter().any(|program| program.needed.contains(library));
-    let oldest_glibc = programs.iter().filter_map(|program| program.glibc.clone()).max();
-    let others = files::walk(&variant.tree)
-        .unwrap_or_default()
-        .into_iter()
-        .filter(|file| !variant.programs.contains(file));
-    let others = others.map(|file| (generic.tree.join(&file), variant.tree.join(file)));
-    for (theirs, ours) in generic.paths().into_iter().zip(variant.paths()).chain(others) {
-        let theirs = &theirs;
-        let (Some(old), Some(new)) = (Binary::read(theirs), Binary::read(&ours)) else { continue };
-        // A library that is now linked in asked for its own libc before, too.
-        let linked_in = old.needed.difference(&new.needed).filter_map(|library| loaded(theirs, library));
-        let linked_in = linked_in.filter_map(|library| Binary::read(&library)?.glibc).max();
-        let added: Vec<_> = new
-            .needed
-            .difference(&old.needed)
-            .filter(|library| !library.starts_with("ld-") && !is_needed(library) && loaded(theirs, library).is_none())
-            .cloned()
-            .collect();
-        let glibc = version_text(new.glibc.as_deref().unwrap_or_default());
-        let losses = [
-            (old.pie && !new.pie && asked.pie, "is not position-independent".into()),
-            (new.relro < old.relro, "has less RELRO".into()),
-            (new.executable_stack && !old.executable_stack, "has an executable stack".into()),
-            (old.stack_protector && !new.stack_protector && !new.is_static, "has no stack protector".into()),
-            (!added.is_empty(), format!("needs {}", added.join(" and "))),
-            (
-                new.glibc > old.glibc.max(oldest_glibc.clone()).max(linked_in) && !asked.packed_relocations,
-                format!("needs glibc {glibc}"),
-            ),
-        ];
-        let found = losses.into_iter().filter(|(is_lost, _)| *is_lost);
-        faults.extend(found.map(|(_, loss): (_, String)| {
-            format!("{} {loss}, unlike the generic build", files::name_of(&ours))
-        }));
-    }
-    faults
-}
-
-/// The file that `program` loads as `library`, itself or through another library.
-fn loaded(program: &Path, library: &str) -> Option<PathBuf> {
-    let listing = Cmd::new("ldd").arg(program).read().ok()?;
-    let (_, found) =
-        listing.lines().filter_map(|line| line.trim().split_once(" => ")).find(|(name, _)| *name == library)?;
-    Some(found.rsplit_once(" (")?.0.into())
-}
-
 pub fn size(limits: &Gates, generic: u64, size: u64) -> Option<Gate> {
     let limit = limits
         .max_size
@@ -219,19 +179,26 @@ pub fn size(limits: &Gates, generic: u64, size: u64) -> Option<Gate> {
     Some(Gate::new("size", fault.as_slice(), format!("{}, within {}", bytes(size), bytes(limit))))
 }
 
+/// Passes unless some workload or program is shown to be more than `most` slower than with `other`.
+pub fn keeps_up(gate: &str, comparison: &Comparison, other: &str, most: f64) -> Gate {
+    let (name, limit) = (&comparison.candidate, percent(most));
+    let faults = comparison.results().filter(|result| result.speedup.slower_than(most)).map(|result| {
+        format!(
+            "{name} runs `{}` at {} the speed of {other}, more than {limit} slower",
+            result.name, result.speedup
+        )
+    });
+    Gate::new(
+        gate,
+        &faults.collect::<Vec<_>>(),
+        format!("no workload is shown to be more than {limit} slower with {name} than with {other}"),
+    )
+}
+
 /// The gates that a benchmark answers.
 pub fn speed(limits: &Gates, comparison: &Comparison) -> Vec<Gate> {
-    let (name, most) = (&comparison.candidate, percent(limits.max_slowdown.0));
-    let slow =
-        comparison.workloads.iter().filter(|workload| workload.speedup.slower_than(limits.max_slowdown.0));
-    let faults = slow.map(|workload| {
-        format!("{name} runs workload `{}` at {}, more than {most} slower", workload.name, workload.speedup)
-    });
-    let mut gates = vec![Gate::new(
-        SLOWDOWN,
-        &faults.collect::<Vec<_>>(),
-        format!("no workload is shown to be more than {most} slower with {name}"),
-    )];
+    let name = &comparison.candidate;
+    let mut gates = vec![keeps_up(SLOWDOWN, comparison, "the baseline", limits.max_slowdown.0)];
     if let Some(least) = limits.min_speedup {
         let fault = (comparison.speedup.low < least.0).then(|| {
             format!("{name} runs at {}, and is not shown to reach {}x", comparison.speedup, least.0)

@@ -1,46 +1,61 @@
 //! The pipeline: from a subject's source to a published, proven variant.
 
 mod background;
-mod benchmark;
+pub mod benchmark;
+mod bundling;
 mod candidate;
 mod factor;
-mod gates;
+pub mod gates;
+mod hardening;
 mod plan;
 mod publish;
 mod round;
 mod select;
 mod session;
+pub mod stages;
 mod workspace;
 
-pub use benchmark::compare;
 pub use plan::{Plan, PlannedStep};
+pub use publish::LICENCES;
 pub use session::Session;
 pub use workspace::{RecipeSource, Settings, Workspace};
 
-use crate::builder::{Links, Variant};
+use crate::builder::{Built, Links, Variant};
 use crate::error::{Error, Result};
 use crate::process::Cancel;
+use crate::recipe::Lto;
 use crate::record::Record;
 use crate::store::Step;
 use crate::toolchain::{Phase, Toolchain};
 use background::Background;
 use candidate::{Candidate, Candidates};
+use round::Round;
 
 /// `pgoforge run`.
 pub fn run(workspace: &Workspace, record: &mut Record) -> Result<()> {
-    let session = Session::open(workspace)?;
-    let toolchains = session.toolchains(record)?;
-    let cancel = Cancel::default();
-    std::thread::scope(|scope| {
-        let background = Background::start(scope, &session, &cancel);
-        let result = (|| {
-            let generic = session.generic(record)?;
-            let workloads = session.try_workloads(&generic, record)?;
-            let forge = Forge { session: &session, generic, workloads, background: &background };
-            forge.first_that_passes(&toolchains, record)
-        })();
-        cancel.cancel();
-        result
+    Forge::work(&Session::open(workspace)?, record, |forge, toolchain, record| {
+        forge.optimize(toolchain, record, |candidates, round, chosen, record| {
+            let chosen = forge.settle_on(candidates, chosen, record)?;
+            let bundle = bundling::pack(forge.session, round, Some(&chosen), toolchain, record)?;
+            forge.session.describe(&chosen.variant, record);
+            publish::result(workspace, &chosen.variant, &chosen.licences(), &bundle, record)
+        })
+    })
+}
+
+/// One combination of a study: just the factors that the recipe asks for, with no race and no benchmark.
+pub fn combination(session: &Session<'_>, with_pgo: bool) -> Result<Variant> {
+    Forge::work(session, &mut Record::default(), |forge, toolchain, record| {
+        let finish = |candidates: &Candidates<'_>, record: &mut Record| {
+            let variant = select::given(candidates, record)?.variant;
+            gates::same_output(&forge.workloads.all(), &variant, &forge.generic, session.store(), record)?;
+            Ok(variant)
+        };
+        if with_pgo {
+            return forge.with_profile(toolchain, record, |candidates, _, record| finish(candidates, record));
+        }
+        let (site, built) = (session.site(), forge.build("without a profile", toolchain, Phase::Plain)?);
+        finish(&Candidates::new(forge, &Links::find(&site, &built)?, toolchain, None), record)
     })
 }
 
@@ -53,17 +68,68 @@ struct Forge<'a> {
 }
 
 impl Forge<'_> {
-    /// The product's story, for one toolchain.
-    fn optimize(&self, toolchain: &Toolchain, record: &mut Record) -> Result<()> {
-        let (session, site) = (self.session, self.session.site());
-        let round = round::train(self, toolchain, record)?;
+    /// Builds the generic variant and tries the workloads. Then makes `attempt` with each toolchain
+    /// until one passes: under `optimize.compiler = "auto"`, the project's own stands behind clang.
+    fn work<T>(
+        session: &Session<'_>,
+        record: &mut Record,
+        attempt: impl Fn(&Forge<'_>, &Toolchain, &mut Record) -> Result<T>,
+    ) -> Result<T> {
+        let toolchains = session.toolchains(record)?;
+        let (last, earlier) = toolchains.split_last().expect("a run has a toolchain");
+        let cancel = Cancel::default();
+        std::thread::scope(|scope| {
+            let background = Background::start(scope, session, &cancel);
+            let result = (|| {
+                let generic = session.generic(record)?;
+                let workloads = session.try_workloads(&generic, record)?;
+                let forge = Forge { session, generic, workloads, background: &background };
+                for toolchain in earlier {
+                    let mut tried = record.clone();
+                    match attempt(&forge, toolchain, &mut tried) {
+                        Err(error @ (Error::Failed(_) | Error::Gate(_))) => {
+                            let note = format!("{} was tried first, and given up: {error}", toolchain.label);
+                            session.store().events.say(&note);
+                            record.notes.push(note);
+                        }
+                        result => {
+                            *record = tried;
+                            return result;
+                        }
+                    }
+                }
+                attempt(&forge, last, record)
+            })();
+            cancel.cancel();
+            result
+        })
+    }
+
+    /// The product's story, for one toolchain, up to the choice of factors.
+    fn optimize(
+        &self,
+        toolchain: &Toolchain,
+        record: &mut Record,
+        finish: impl FnOnce(&Candidates<'_>, &Round, Candidate, &mut Record) -> Result<()>,
+    ) -> Result<()> {
+        self.with_profile(toolchain, record, |candidates, round, record| {
+            let chosen = if self.session.races() { select::factors } else { select::given };
+            finish(candidates, round, chosen(candidates, record)?, record)
+        })
+    }
+
+    fn with_profile<T>(
+        &self,
+        toolchain: &Toolchain,
+        record: &mut Record,
+        go_on: impl FnOnce(&Candidates<'_>, &Round, &mut Record) -> Result<T>,
+    ) -> Result<T> {
+        let round = round::obtain(self, toolchain, record)?;
         let optimized = self.build("optimized", toolchain, Phase::Apply(round.profile.data.clone()))?;
         round::prove(self, &round, &optimized, toolchain, record)?;
-
+        let site = self.session.site();
         let links = Links::find(&site, &optimized)?;
-        let candidates = Candidates::new(self, &links, toolchain, &round.profile);
-        let chosen = self.settle_on(&candidates, select::factors(&candidates, record)?, record)?;
-        publish::result(session, &chosen, &round.profile, toolchain, record)
+        go_on(&Candidates::new(self, &links, toolchain, Some(&round.profile)), &round, record)
     }
 
     /// The gates and the benchmark, for `chosen` or else for the one retreat from it.
@@ -73,11 +139,14 @@ impl Forge<'_> {
         mut chosen: Candidate,
         record: &mut Record,
     ) -> Result<Candidate> {
-        let mut timed = Vec::new();
+        let (workspace, mut timed) = (self.session.workspace, Vec::new());
         loop {
             let mut tried = record.clone();
-            let outcome = gates::behaviour(self, candidates.links, &chosen.variant, &mut tried)
-                .and_then(|()| benchmark::judge(candidates, &chosen, &mut timed, &mut tried));
+            let outcome =
+                gates::behaviour(self, candidates.links, &chosen.variant, &mut tried).and_then(|()| {
+                    let variants = self.contenders(candidates, &chosen)?;
+                    benchmark::judge(workspace, &self.workloads.judging(), &variants, &mut timed, &mut tried)
+                });
             let is_slow = tried.failed_gates().any(|gate| gate.name == gates::SLOWDOWN);
             if let Some(fewer) =
                 is_slow.then(|| select::retreat(candidates, &chosen, record)).transpose()?.flatten()
@@ -94,27 +163,20 @@ impl Forge<'_> {
         }
     }
 
-    /// Under `optimize.compiler = "auto"`, the project's own compiler stands behind clang.
-    fn first_that_passes(&self, toolchains: &[Toolchain], record: &mut Record) -> Result<()> {
-        let (last, earlier) = toolchains.split_last().expect("a run has a toolchain");
-        for toolchain in earlier {
-            let mut attempt = record.clone();
-            match self.optimize(toolchain, &mut attempt) {
-                Err(error @ (Error::Failed(_) | Error::Gate(_))) => {
-                    let note = format!("{} was tried first, and given up: {error}", toolchain.label);
-                    self.session.store().events.say(&note);
-                    record.notes.push(note);
-                }
-                result => {
-                    *record = attempt;
-                    return result;
-                }
-            }
-        }
-        self.optimize(last, record)
+    /// What the benchmark times: the generic build, the result, and the steps between them.
+    fn contenders(&self, candidates: &Candidates<'_>, chosen: &Candidate) -> Result<Vec<Variant>> {
+        let toolchain = candidates.toolchain;
+        let lto = if self.session.recipe.optimize.lto == Lto::Off { "" } else { " and LTO" };
+        let by =
+            toolchain.pin.as_ref().filter(|pin| *pin != "own").map(|_| format!(" by {}", toolchain.label));
+        let name = format!("PGO{lto}{}", by.unwrap_or_default());
+        let plain = (!chosen.factors.is_empty()).then(|| candidates.plain().variant.renamed(&name));
+        self.background.settle()?;
+        let ends = [self.generic.clone(), chosen.variant.renamed("optimized")];
+        Ok(ends.into_iter().chain(plain).chain(self.background.control()?).collect())
     }
 
-    fn build(&self, name: &str, toolchain: &Toolchain, phase: Phase) -> Result<crate::builder::Built> {
+    fn build(&self, name: &str, toolchain: &Toolchain, phase: Phase) -> Result<Built> {
         let session = self.session;
         session.site().build(
             name,

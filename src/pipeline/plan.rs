@@ -30,7 +30,7 @@ pub struct PlannedStep {
 
 impl Plan {
     pub(crate) fn of(session: &Session<'_>) -> Result<Self> {
-        let (recipe, site, workloads) = (session.recipe(), session.site(), &session.workloads);
+        let (recipe, site, workloads) = (&session.recipe, session.site(), &session.workloads);
         let toolchains = session.toolchains(&mut Record::default())?;
         let build = |phase| session.builder.describe(Some(&session.request(&toolchains[0], phase)), &site);
         let runs = |workloads: &[Workload]| -> Vec<String> {
@@ -46,6 +46,7 @@ impl Plan {
             None => ("build generic".into(), session.builder.describe(None, &site)?),
         }];
         steps.push(("try the workloads".into(), Vec::new()));
+        let untrained = steps.len();
         steps.push((format!("build instrumented, with {}", toolchains[0].label), build(Phase::Instrument)?));
         steps.push(("train".into(), runs(&workloads.train)));
         steps.push(("merge the profiles".into(), vec![toolchains[0].profiler.to_string()]));
@@ -55,8 +56,15 @@ impl Plan {
                 build(Phase::Refine("PROFILE".into()))?,
             ));
         }
+        if let Some(bundle) = &session.bundle {
+            steps.truncate(untrained);
+            steps.push((
+                "take the profile from the bundle".into(),
+                bundle.manifest.factors.clone().unwrap_or_default(),
+            ));
+        }
         steps.push(("build optimized".into(), build(Phase::Apply("PROFILE".into()))?));
-        for heat in Heat::all(&recipe.optimize) {
+        for heat in Heat::all(&recipe.optimize).into_iter().filter(|_| session.races()) {
             // Whether a C program uses the collector is not known until it is built.
             let is_likely = |factor: &&Factor| match factor {
                 Factor::Collector(_) => session.builder.project().system == "crystal",

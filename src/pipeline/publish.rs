@@ -1,71 +1,74 @@
-//! Putting a variant that passed its gates in the out folder.
+//! Putting a variant that passed its gates in the out folder, and in the history.
 
-use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
-use super::Session;
-use super::candidate::Candidate;
+use super::Workspace;
+use crate::builder::Variant;
 use crate::error::Result;
-use crate::profile::Profile;
-use crate::profile::bundle::{self, Manifest};
-use crate::record::Record;
-use crate::store::{Key, files};
-use crate::toolchain::Toolchain;
+use crate::history::Shelf;
+use crate::process::redact;
+use crate::profile::bundle;
+use crate::record::{Flags, Record};
+use crate::store::files;
+
+/// Within the out folder: the notices of what was linked in.
+pub const LICENCES: &str = "licences";
+/// How many releases a report plots.
+const TREND: usize = 40;
 
 pub fn result(
-    session: &Session<'_>,
-    chosen: &Candidate,
-    profile: &Profile,
-    toolchain: &Toolchain,
+    workspace: &Workspace,
+    variant: &Variant,
+    licences: &[(String, PathBuf)],
+    bundle: &Path,
     record: &mut Record,
 ) -> Result<()> {
-    let (store, out) = (session.store(), &session.workspace.out);
-    let manifest = Manifest {
-        subject: session.subject(&chosen.variant.programs),
-        profiler: toolchain.profile_kind(),
-        toolchain: toolchain.label.clone(),
-        tools: record.tools.clone(),
-        settings: settings(session),
-        factors: chosen.factors.iter().map(ToString::to_string).collect(),
-        ..Manifest::default()
-    };
-    let key = Key::new("bundle").with(&manifest).with(&profile.digest).with(&chosen.bolt);
-    let packed = store.quiet_step(key, |folder| {
-        bundle::write(manifest, profile, chosen.bolt.as_deref(), &folder.join(bundle::FILE_NAME), store)
-    })?;
-    record.subject = Some(session.subject(&chosen.variant.programs));
+    let (store, out) = (&workspace.store, &workspace.out);
+    let published = record.published.get_or_insert_default();
+    (published.files, published.flags) =
+        (files::walk(&variant.tree)?, repeatable(&workspace.settings.flags)?);
     record.folder.clone_from(&out.folder);
     record.stages = store.events.timeline();
+    let shelf = Shelf::of(&workspace.recipe);
+    let release = shelf.as_ref().map(|shelf| {
+        let release = shelf.describe(record, workspace.recipe.history.name.as_deref());
+        record.trend = shelf.trend(&release, TREND)?;
+        Ok::<_, crate::error::Error>(release)
+    });
+    let release = release.transpose()?;
     out.publish(
         &store.events,
         |_| true,
         |staging| {
-            files::copy_tree(&chosen.variant.tree, staging)?;
-            chosen
-                .licences
+            files::copy_tree(&variant.tree, staging)?;
+            licences
                 .iter()
-                .try_for_each(|(name, notice)| files::copy(notice, &staging.join("licences").join(name)))?;
-            files::copy(&packed.folder.join(bundle::FILE_NAME), &staging.join(bundle::FILE_NAME))?;
+                .try_for_each(|(name, notice)| files::copy(notice, &staging.join(LICENCES).join(name)))?;
+            files::copy(bundle, &staging.join(bundle::FILE_NAME))?;
             record.write_reports(staging)
         },
     )?;
+    if let Some((shelf, release)) = shelf.zip(release) {
+        let mut kept: Vec<_> =
+            files::walk(&variant.tree)?.into_iter().map(|name| (variant.tree.join(&name), name)).collect();
+        kept.extend(licences.iter().map(|(name, notice)| (notice.clone(), Path::new(LICENCES).join(name))));
+        kept.push((bundle.into(), bundle::FILE_NAME.into()));
+        store.events.stage("keep it in the history", || shelf.add(release, &kept, record, &store.events))?;
+    }
     store.prune()
 }
 
-/// The recipe's build and optimize settings by key, without the values of variables.
-fn settings(session: &Session<'_>) -> BTreeMap<String, String> {
-    let recipe = session.recipe();
-    let tables =
-        [("build", serde_json::json!(recipe.build)), ("optimize", serde_json::json!(recipe.optimize))];
-    let keys = tables.iter().flat_map(|(table, values)| {
-        values.as_object().into_iter().flatten().map(move |(key, value)| (table, key, value))
-    });
-    let is_set = |value: &serde_json::Value| {
-        !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty())
+/// The flags as a record may hold them.
+fn repeatable(flags: &Flags) -> Result<Flags> {
+    let is_variable = |setting: &&String| {
+        setting.split('=').next().unwrap_or_default().split('.').any(|key| key.trim() == "env")
     };
-    let shown = keys.filter(|(_, key, value)| *key != "env" && is_set(value));
-    shown
-        .map(|(table, key, value)| {
-            (format!("{table}.{key}"), crate::process::redact(&value.to_string()).into())
-        })
-        .collect()
+    let clean = |texts: Vec<&String>| texts.into_iter().map(|text| redact(text).into()).collect();
+    Ok(Flags {
+        train: clean(flags.train.iter().collect()),
+        bench: clean(flags.bench.iter().collect()),
+        set: clean(flags.set.iter().filter(|setting| !is_variable(setting)).collect()),
+        folder: Some(files::real_path(".".as_ref())?),
+        ..flags.clone()
+    })
 }

@@ -1,6 +1,8 @@
 //! Instrument, train and merge; and afterwards, the proof that the profile was applied.
 
-use super::{Forge, gates};
+use std::path::PathBuf;
+
+use super::{Forge, bundling, gates};
 use crate::builder::Built;
 use crate::error::Result;
 use crate::profile::{self, Counts, Part, Profile};
@@ -12,27 +14,45 @@ use crate::workload::{Workload, for_each_workload};
 
 pub struct Round {
     pub profile: Profile,
-    instrumented: Built,
+    /// gcc's names for the functions.
+    pub notes: Option<PathBuf>,
     /// The held-out workloads' counts. They are compared with the profile, and never merged into it.
     held_out: Vec<Part>,
 }
 
-pub fn train(forge: &Forge<'_>, toolchain: &Toolchain, record: &mut Record) -> Result<Round> {
-    let (store, workloads) = (forge.session.store(), &forge.workloads);
+/// The profile from the bundle that was given, or else from training.
+pub fn obtain(forge: &Forge<'_>, toolchain: &Toolchain, record: &mut Record) -> Result<Round> {
+    let Some(bundle) = &forge.session.bundle else { return train(forge, toolchain, record) };
+    enter(toolchain, record);
+    Ok(Round { profile: bundle.profile()?, notes: None, held_out: Vec::new() })
+}
+
+fn enter(toolchain: &Toolchain, record: &mut Record) {
     record.tools.extend(toolchain.versions.clone());
     record.notes.extend(toolchain.notes.iter().cloned());
-    let instrumented = forge.build("instrumented", toolchain, Phase::Instrument)?;
-    let mut parts = count(forge, "train", &workloads.all(), &instrumented, toolchain, record)?;
-    gates::pass(record, ran_the_program(&workloads.all(), &parts))?;
+}
+
+pub fn instrument(forge: &Forge<'_>, toolchain: &Toolchain, record: &mut Record) -> Result<Built> {
+    enter(toolchain, record);
+    forge.build("instrumented", toolchain, Phase::Instrument)
+}
+
+fn train(forge: &Forge<'_>, toolchain: &Toolchain, record: &mut Record) -> Result<Round> {
+    let (store, workloads) = (forge.session.store(), &forge.workloads);
+    let instrumented = instrument(forge, toolchain, record)?;
+    let own: Vec<_> = workloads.all().into_iter().filter(|workload| !workload.is_program()).collect();
+    let mut parts = count(forge, "train", &own, &instrumented, toolchain)?;
+    account_for(&parts, record)?;
     let held_out = parts.split_off(workloads.train.len());
     let mut profile = profile::merge(&parts, None, &toolchain.profiler, store)?;
 
-    if forge.session.recipe().optimize.context_sensitive {
+    if forge.session.recipe.optimize.context_sensitive {
         let refined = forge.build("context-sensitive", toolchain, Phase::Refine(profile.data.clone()))?;
-        let parts = count(forge, "train after inlining", &workloads.training(), &refined, toolchain, record)?;
+        let parts = count(forge, "train after inlining", &workloads.training(), &refined, toolchain)?;
+        account_for(&parts, record)?;
         profile = profile::merge(&parts, Some(&profile), &toolchain.profiler, store)?;
     }
-    Ok(Round { profile, instrumented, held_out })
+    Ok(Round { profile, notes: instrumented.notes(), held_out })
 }
 
 fn count(
@@ -41,7 +61,6 @@ fn count(
     workloads: &[&Workload],
     built: &Built,
     toolchain: &Toolchain,
-    record: &mut Record,
 ) -> Result<Vec<Part>> {
     let store = forge.session.store();
     let steps = store.events.stage(stage, || {
@@ -49,28 +68,31 @@ fn count(
             profile::train(workload, &built.variant, &toolchain.profiler, store)
         })
     })?;
-    for (workload, step) in workloads.iter().zip(&steps).filter(|(_, step)| step.facts.lost > 0) {
-        record.notes.push(format!(
-            "Workload `{}` lost {} damaged raw profile(s).",
-            workload.name(),
-            step.facts.lost
-        ));
-    }
     // A workload that counted nothing may do better once the user has mended what it calls.
     steps.iter().filter(|step| step.facts.total == 0).try_for_each(|step| step.forget())?;
-    Ok(workloads.iter().zip(&steps).map(|(workload, step)| Part::new(workload, step)).collect())
+    Ok(workloads
+        .iter()
+        .zip(&steps)
+        .map(|(workload, step)| Part::new(workload.name(), workload.spec.weight, step))
+        .collect())
 }
 
-fn ran_the_program(workloads: &[&Workload], parts: &[Part]) -> Gate {
-    let silent = workloads.iter().zip(parts).filter(|(_, part)| part.total == 0);
-    let faults = silent.map(|(workload, _)| {
-        let advice = match workload.spec.is_cargo_test() {
-            true => "Only tests that start the built binary can train; library code in a test has other symbol names.",
-            false => "It must run `{bin}`, keep its environment, and not end it with SIGKILL.",
-        };
-        format!("workload `{}` left no counts from the instrumented program. {advice}", workload.name())
+/// Notes the raw profiles that were lost, and fails if a workload has none left.
+pub fn account_for(parts: &[Part], record: &mut Record) -> Result<()> {
+    for part in parts.iter().filter(|part| part.lost > 0) {
+        record.notes.push(format!("Workload `{}` lost {} damaged raw profile(s).", part.name, part.lost));
+    }
+    let faults = parts.iter().filter(|part| part.total == 0).map(|part| {
+        format!(
+            "workload `{}` left no counts from the instrumented program. It must run `{{bin}}`, keep its environment, \
+             and not end it with SIGKILL. Of Cargo's tests, only those that start the built binary can train.",
+            part.name
+        )
     });
-    Gate::new("training", &faults.collect::<Vec<_>>(), "every workload ran the instrumented program")
+    gates::pass(
+        record,
+        Gate::new("training", &faults.collect::<Vec<_>>(), "every workload ran the instrumented program"),
+    )
 }
 
 /// Measures the share of the counts that `optimized` applied, and what training missed.
@@ -84,7 +106,7 @@ pub fn prove(
     let parts: Vec<_> = round.held_out.iter().map(|part| &part.data).collect();
     let key = Key::new("proof").with(optimized.key()).with(&parts);
     let step = forge.session.store().step("measure what the profile did", key, |_, _| {
-        let read = |data| Counts::read(&toolchain.profiler, data, Some(&round.instrumented.notes()));
+        let read = |data| Counts::read(&toolchain.profiler, data, round.notes.as_deref());
         let trained = read(&round.profile.data)?;
         let (missed, unapplied) = trained.unapplied(&optimized.applied()?);
         let mut facts = ProfileFacts { applied: 1.0 - missed, unapplied, ..ProfileFacts::default() };
@@ -97,14 +119,16 @@ pub fn prove(
         facts.untrained_functions.truncate(5);
         Ok(facts)
     })?;
-    let facts = ProfileFacts { workloads: round.profile.workloads.clone(), ..step.facts };
+    let now = || bundling::manifest(forge.session, toolchain, record);
+    let changes = forge.session.bundle.iter().flat_map(|bundle| bundle.manifest.changes(&now())).collect();
+    let facts = ProfileFacts { workloads: round.profile.workloads.clone(), changes, ..step.facts };
     if optimized.was_unoptimized() {
         record.notes.push(
             "The project compiles some files with no -O flag. They got -O2 here, which is part of the gain."
                 .into(),
         );
     }
-    let gate = applied(&facts, forge.session.recipe().gate.min_applied.0);
+    let gate = applied(&facts, forge.session.recipe.gate.min_applied.0);
     record.profile = Some(facts);
     gates::pass(record, gate)
 }
@@ -122,8 +146,13 @@ fn applied(facts: &ProfileFacts, least: f64) -> Gate {
     let found = format!("the final build applied {} of the training counts", percent(facts.applied));
     let fault = (facts.applied < least).then(|| {
         let names: Vec<_> = facts.unapplied.iter().map(|hot| hot.name.as_str()).collect();
+        let changes: String = facts
+            .changes
+            .iter()
+            .map(|change| format!("\nChanged since the bundle was made: {change}"))
+            .collect();
         format!(
-            "{found}, and must apply {}\nThe hottest functions that it missed: {}",
+            "{found}, and must apply {}\nThe hottest functions that it missed: {}{changes}",
             percent(least),
             names.join(", ")
         )

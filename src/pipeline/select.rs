@@ -7,8 +7,8 @@ use crate::builder::Variant;
 use crate::error::{Result, failed, survivable};
 use crate::measure::{Standing, race};
 use crate::process::machine;
-use crate::recipe::{Lto, Switch};
-use crate::record::{FactorFacts, Record, WorkloadResult};
+use crate::recipe::{Libc, Lto, Switch};
+use crate::record::{FactorFacts, Gate, Record, WorkloadResult};
 use crate::report::bytes;
 use crate::store::Key;
 use crate::workload::{Workload, for_each_workload};
@@ -33,9 +33,9 @@ pub fn factors(candidates: &Candidates<'_>, record: &mut Record) -> Result<Candi
     // A fault in the final build itself is for the gates to report.
     let Ok(mut best) = admit(candidates, candidates.plain(), false)? else { return Ok(candidates.plain()) };
     let session = candidates.forge.session;
-    for mut heat in Heat::all(&session.recipe().optimize) {
+    for mut heat in Heat::all(&session.recipe.optimize) {
         heat.factors.retain(|factor| {
-            factor.switch(&session.recipe().optimize) == Switch::On || candidates.is_concerned_by(*factor)
+            factor.switch(&session.recipe.optimize) == Switch::On || candidates.is_concerned_by(*factor)
         });
         best = run_heat(candidates, &heat, best, record)?;
     }
@@ -43,9 +43,49 @@ pub fn factors(candidates: &Candidates<'_>, record: &mut Record) -> Result<Candi
     Ok(best.candidate)
 }
 
+/// The final build with the factors that the recipe or a bundle asks for, none of them raced.
+pub fn given(candidates: &Candidates<'_>, record: &mut Record) -> Result<Candidate> {
+    let (session, factors) = (candidates.forge.session, Factor::wanted(candidates.forge.session));
+    record.factors = built_in(candidates);
+    record.pin = Some(pin(candidates, &factors));
+    let is_asked = |factor: &Factor| factor.switch(&session.recipe.optimize) == Switch::On;
+    for factor in &factors {
+        let asker = if is_asked(factor) { "the recipe" } else { "the bundle" };
+        if let Some(reason) = obstacle(candidates, &[*factor])? {
+            return Err(failed!("{asker} asks for {factor}, but {reason}"));
+        }
+        record.factors.push(FactorFacts::unmeasured(factor, true, format!("{asker} asks for it")));
+    }
+    let bundled = session.bundle.iter().flat_map(|bundle| bundle.manifest.factors.iter().flatten());
+    let dropped = bundled.filter(|name| factors.iter().all(|factor| factor.to_string() != **name));
+    record
+        .factors
+        .extend(dropped.map(|name| FactorFacts::unmeasured(name, false, "the recipe overrules the bundle")));
+    if factors.is_empty() {
+        return Ok(candidates.plain());
+    }
+    survivable(candidates.make(&factors))?.or_else(|failure| {
+        if session.bundle.is_some() && failure.starts_with("BOLT applied") {
+            let advice = "\nTrain again, or leave BOLT out with --set optimize.bolt=off.";
+            gates::pass(record, Gate::new("profile", &[failure.clone() + advice], ""))?;
+        }
+        Err(failed!("{failure}"))
+    })
+}
+
+/// Why one of `factors` can help none of the programs.
+fn obstacle(candidates: &Candidates<'_>, factors: &[Factor]) -> Result<Option<String>> {
+    for factor in factors {
+        if let Some(obstacles) = candidates.obstacles(*factor)?.into_iter().collect::<Option<Vec<_>>>() {
+            return Ok(Some(obstacles.into_iter().next().unwrap_or_default()));
+        }
+    }
+    Ok(None)
+}
+
 /// The factors that went into the final build itself.
 fn built_in(candidates: &Candidates<'_>) -> Vec<FactorFacts> {
-    let (optimize, toolchain) = (&candidates.forge.session.recipe().optimize, candidates.toolchain);
+    let (optimize, toolchain) = (&candidates.forge.session.recipe.optimize, candidates.toolchain);
     let always = [
         ("PGO".to_string(), true),
         (format!("{} LTO", optimize.lto), optimize.lto != Lto::Off),
@@ -56,6 +96,7 @@ fn built_in(candidates: &Candidates<'_>) -> Vec<FactorFacts> {
         ("panic=abort".into(), optimize.panic_abort),
         ("non-PIE".into(), !optimize.pie),
         ("static libc".into(), optimize.static_libc),
+        ("musl".into(), optimize.libc == Libc::Musl),
         ("packed relocations".into(), optimize.packed_relocations),
         (format!("CPU {}", optimize.cpu.as_deref().unwrap_or_default()), optimize.cpu.is_some()),
         (format!("flags {}", optimize.flags.join(" ")), !optimize.flags.is_empty()),
@@ -68,7 +109,7 @@ fn built_in(candidates: &Candidates<'_>) -> Vec<FactorFacts> {
 }
 
 fn run_heat(candidates: &Candidates<'_>, heat: &Heat, best: Entrant, record: &mut Record) -> Result<Entrant> {
-    let recipe = candidates.forge.session.recipe();
+    let recipe = &candidates.forge.session.recipe;
     let is_asked = |factor: Factor| factor.switch(&recipe.optimize) == Switch::On;
     let mut entrants = Vec::new();
     for &factor in &heat.factors {
@@ -146,7 +187,7 @@ fn judge(
     if !standing.wins() {
         return Ok(Err("it did not win with confidence".into()));
     }
-    let most = candidates.forge.session.recipe().gate.max_slowdown.0;
+    let most = candidates.forge.session.recipe.gate.max_slowdown.0;
     let slowed = |standing: &Standing, name: &str| {
         let is_slower = |result: &&WorkloadResult| result.name == name && result.speedup.slower_than(most);
         standing
@@ -204,10 +245,8 @@ fn enter(
     added: &[Factor],
     asked: bool,
 ) -> Result<Result<Entrant, String>> {
-    for factor in added {
-        if let Some(obstacles) = candidates.obstacles(*factor)?.into_iter().collect::<Option<Vec<_>>>() {
-            return Ok(Err(obstacles.into_iter().next().unwrap_or_default()));
-        }
+    if let Some(reason) = obstacle(candidates, added)? {
+        return Ok(Err(reason));
     }
     match survivable(candidates.make(&[&best.candidate.factors, added].concat()))? {
         Ok(candidate) if candidate.variant.digest == best.candidate.variant.digest => {
@@ -225,7 +264,7 @@ fn admit(
     within_budget: bool,
 ) -> Result<Result<Entrant, String>> {
     let forge = candidates.forge;
-    let (recipe, store, variant) = (forge.session.recipe(), forge.session.store(), &candidate.variant);
+    let (recipe, store, variant) = (&forge.session.recipe, forge.session.store(), &candidate.variant);
     if let Some(fault) = gates::weakenings(&forge.generic, variant, &recipe.optimize).into_iter().next() {
         return Ok(Err(fault));
     }
@@ -260,7 +299,7 @@ fn raced<'a>(candidates: &Candidates<'a>) -> Result<Vec<&'a Workload>> {
         timed.push((workload, seconds / workload.cases.len() as f64));
     }
     let shortest = timed.iter().map(|(_, seconds)| *seconds).fold(f64::INFINITY, f64::min);
-    let limit = forge.session.recipe().measure.race_time.0.as_secs_f64().max(shortest);
+    let limit = forge.session.recipe.measure.race_time.0.as_secs_f64().max(shortest);
     let raced: Vec<_> =
         timed.into_iter().filter(|(_, seconds)| *seconds <= limit).map(|(workload, _)| workload).collect();
     Ok(if raced.is_empty() { forge.workloads.training() } else { raced })
@@ -277,7 +316,7 @@ fn standings(
         return Ok(Ok(Vec::new()));
     }
     let session = candidates.forge.session;
-    let budget = session.recipe().measure.race_time.0;
+    let budget = session.recipe.measure.race_time.0;
     let key = Key::new("race")
         .with(&variants.iter().map(|variant| &variant.digest).collect::<Vec<_>>())
         .with(&budget)
@@ -292,7 +331,7 @@ fn standings(
 
 fn pin(candidates: &Candidates<'_>, kept: &[Factor]) -> String {
     let all =
-        Heat::every(&candidates.forge.session.recipe().optimize).into_iter().flat_map(|heat| heat.factors);
+        Heat::every(&candidates.forge.session.recipe.optimize).into_iter().flat_map(|heat| heat.factors);
     let mut lines: Vec<_> = all
         .filter(|factor| candidates.is_concerned_by(*factor))
         .map(|factor| (factor.key(), factor.values().1.to_string()))

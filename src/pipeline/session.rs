@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use super::{Workspace, gates};
-use crate::builder::{self, Builder, Site, Variant};
+use crate::builder::{self, Builder, Runner, Site, Variant};
 use crate::error::{Result, usage};
 use crate::process::own_output_files;
-use crate::profile::bundle;
+use crate::profile::bundle::{self, Bundle};
 use crate::recipe::Recipe;
 use crate::record::{Record, Subject};
 use crate::source::{Snapshot, Source};
@@ -16,6 +16,14 @@ use crate::workload::{Workload, for_each_workload};
 
 pub struct Session<'a> {
     pub workspace: &'a Workspace,
+    /// The workspace's own, except in a study or a bisection.
+    pub recipe: Recipe,
+    /// The profile to use in place of training.
+    pub bundle: Option<Bundle>,
+    /// False where no factor is ever raced.
+    may_race: bool,
+    runner: Runner,
+    apart: Vec<PathBuf>,
     pub builder: Box<dyn Builder>,
     pub source: Source,
     pub snapshot: Snapshot,
@@ -38,38 +46,89 @@ impl Workloads {
     pub fn all(&self) -> Vec<&Workload> {
         self.train.iter().chain(&self.held_out).collect()
     }
+
+    /// What the benchmark times: the held-out work, or for want of any the training work.
+    pub fn judging(&self) -> Vec<&Workload> {
+        let mut workloads: Vec<_> =
+            if self.held_out.is_empty() { &self.train } else { &self.held_out }.iter().collect();
+        if workloads.iter().any(|workload| workload.is_timed()) {
+            workloads.retain(|workload| workload.is_timed());
+        }
+        workloads
+    }
 }
 
 impl<'a> Session<'a> {
     /// Finds every mistake that can be found without building.
     pub fn open(workspace: &'a Workspace) -> Result<Self> {
-        let (recipe, store) = (&workspace.recipe, &workspace.store);
+        let bundle =
+            workspace.settings.profile_from.as_ref().map(|file| bundle::read(file, &workspace.store));
+        Ok(Self {
+            bundle: bundle.transpose()?,
+            may_race: true,
+            ..Self::of(workspace, workspace.recipe.clone())?
+        })
+    }
+
+    /// For building what `recipe` asks for, and nothing that it leaves to a race.
+    pub fn of(workspace: &'a Workspace, recipe: Recipe) -> Result<Self> {
+        let store = &workspace.store;
         Missing::packages(&recipe.build.packages)?.map_or(Ok(()), |missing| Err(missing.into_error()))?;
-        let source = workspace.source()?;
-        let builder = builder::open(recipe, &source)?;
+        let source = Source::locate(&recipe.source, &recipe.folder, &recipe.origin.at("source"), store)?;
+        let builder = builder::open(&recipe, &source)?;
         let project = builder.project();
-        let mut workloads = workspace.workloads(
-            &[&recipe.train[..], &recipe.bench].concat(),
-            Some(&source),
-            &project.programs,
-        )?;
+        let specs = [&recipe.train[..], &recipe.bench].concat();
+        let runner = (!specs.is_empty())
+            .then(|| Runner::find(&recipe.build, &project.target, project.runner.as_deref()));
+        let runner = runner.transpose()?.unwrap_or_default();
+        let mut workloads = workspace.workloads(&specs, Some(&source), (&project.programs, &runner))?;
         let held_out = workloads.split_off(recipe.train.len());
         let workloads = Workloads { train: workloads, held_out };
 
-        let is_ours = workspace.out.owns();
-        let mut apart: Vec<PathBuf> = own_output_files();
-        apart.extend(recipe.origin.path().map(Path::to_path_buf));
-        apart.extend(store.footprint());
-        let is_source = move |path: &Path| !is_ours(path) && !apart.iter().any(|other| other == path);
+        let (is_ours, mut apart) = (workspace.out.owns(), own_output_files());
+        apart.extend(
+            workspace
+                .settings
+                .given
+                .iter()
+                .chain(&workspace.settings.profile_from)
+                .flat_map(|path| files::real_path(path)),
+        );
+        apart.retain(|path| project.roots.iter().any(|root| path.starts_with(root) && path != root));
+        let mut others: Vec<_> = recipe.origin.path().map(Path::to_path_buf).into_iter().collect();
+        others.extend(store.footprint().into_iter().chain(recipe.history_folder()).chain(apart.clone()));
+        let is_source = move |path: &Path| !is_ours(path) && !others.iter().any(|other| other == path);
         let inputs =
             workloads.all().into_iter().flat_map(|workload| workload.files.iter().cloned()).collect();
         let snapshot =
             Snapshot::take(source.fetched.as_ref(), &project.roots, |path| !is_source(path), inputs, store)?;
-        Ok(Self { workspace, builder, source, snapshot, workloads, is_source: Box::new(is_source) })
+        let is_source = Box::new(is_source);
+        Ok(Self {
+            workspace,
+            recipe,
+            bundle: None,
+            may_race: false,
+            runner,
+            apart,
+            builder,
+            source,
+            snapshot,
+            workloads,
+            is_source,
+        })
     }
 
-    pub fn recipe(&self) -> &Recipe {
-        &self.workspace.recipe
+    /// For a stage that links nothing in.
+    pub fn without_factors(mut self) -> Self {
+        (self.may_race, self.recipe.build.control) = (false, false);
+        self
+    }
+
+    /// Whether factors are chosen by racing them, and not by the recipe or a bundle.
+    pub fn races(&self) -> bool {
+        self.may_race
+            && !self.runner.is_emulated
+            && self.bundle.iter().all(|bundle| bundle.manifest.factors.is_none())
     }
 
     pub fn store(&self) -> &Store {
@@ -81,37 +140,53 @@ impl<'a> Session<'a> {
     }
 
     pub fn request<'b>(&'b self, toolchain: &'b Toolchain, phase: Phase) -> Request<'b> {
-        Request { toolchain, optimize: &self.recipe().optimize, phase }
+        Request { toolchain, optimize: &self.recipe.optimize, phase }
     }
 
     /// The toolchains to try, once all that a run needs is known to be there.
     pub fn toolchains(&self, record: &mut Record) -> Result<Vec<Toolchain>> {
-        if self.recipe().train.is_empty() {
+        if self.bundle.is_none() || self.races() {
+            self.workspace.require_training()?;
+        } else if self.workloads.all().is_empty() {
             return Err(usage!(
-                "there is nothing to train on\nGive a command that does typical work, as in --train '{{bin}} input.txt', \
-                 or write a recipe with `pgoforge init`."
+                "there is nothing to check the result with; give a command, as in --bench '{{bin}} input.txt'"
             ));
         }
         let project = self.builder.project();
         self.workspace.check_out_folder(&[&project.programs[..], &[bundle::FILE_NAME.into()]].concat())?;
+        let usable = self.usable(record)?;
+        super::factor::check_asked(self)?;
+        record.notes.extend(self.recipe.notes.iter().cloned());
+        record.tools.clone_from(&project.tools);
+        record.subject = Some(self.subject(&project.programs));
+        if !project.programs.is_empty() {
+            super::benchmark::earlier_release(self.workspace, &mut record.clone())?;
+        }
+        match &self.bundle {
+            Some(bundle) => Ok(vec![super::bundling::fitting(&bundle.manifest, self, &usable)?]),
+            None => Ok(usable),
+        }
+    }
+
+    /// The toolchains that work here, the best first.
+    pub fn usable(&self, record: &mut Record) -> Result<Vec<Toolchain>> {
         let survey = self.builder.survey(self.store())?;
         let Some(first) = survey.usable.first() else {
-            return Err(survey
-                .missing
-                .into_iter()
-                .next()
-                .map_or_else(|| usage!("no compiler fits this recipe"), Missing::into_error));
+            let missing = survey.missing.into_iter().next();
+            return Err(missing.map_or_else(|| usage!("no compiler fits this recipe"), Missing::into_error));
         };
-        super::factor::check_asked(self)?;
         if first.notes.is_empty() {
             record.notes.extend(
                 survey.missing.iter().map(|missing| format!("{} was used, because {missing}", first.label)),
             );
         }
-        record.notes.extend(self.recipe().notes.iter().cloned());
-        record.tools.clone_from(&project.tools);
-        record.subject = Some(self.subject(&project.programs));
         Ok(survey.usable)
+    }
+
+    /// Enters what `variant` was built from.
+    pub fn describe(&self, variant: &Variant, record: &mut Record) {
+        record.subject = Some(self.subject(&variant.programs));
+        record.published.get_or_insert_default().apart.clone_from(&self.apart);
     }
 
     pub fn subject(&self, programs: &[PathBuf]) -> Subject {
@@ -121,6 +196,7 @@ impl<'a> Session<'a> {
             version: project.version.clone(),
             source: self.source.label.clone(),
             source_digest: self.snapshot.digest.to_string(),
+            revision: self.source.revision(),
             system: project.system.clone(),
             target: project.target.clone(),
         }
@@ -128,29 +204,38 @@ impl<'a> Session<'a> {
 
     /// The existing binary that the recipe names, or else the project's own release build.
     pub fn generic(&self, record: &mut Record) -> Result<Variant> {
-        let recipe = self.recipe();
-        let Some(path) = &recipe.build.generic else {
-            let generic = self.site().build("generic", &*self.builder, None, None)?.variant;
-            record.subject = Some(self.subject(&generic.programs));
-            return Ok(generic);
-        };
-        let beside = recipe.folder.join(path);
-        let path = if beside.exists() || path.components().count() > 1 { &beside } else { path };
-        let generic = Variant::existing("generic", path)
-            .map_err(|error| recipe.origin.at("build.generic").error(error))?;
-        generic.with_siblings(self.builder.project().programs.iter().skip(1))
+        if let Some(named) = self.workspace.named_generic(&self.recipe, &self.builder.project().programs)? {
+            return Ok(named);
+        }
+        let generic = self.release_build()?;
+        record.subject = Some(self.subject(&generic.programs));
+        Ok(generic)
+    }
+
+    pub fn release_build(&self) -> Result<Variant> {
+        Ok(self.site().build("generic", &*self.builder, None, None)?.variant)
+    }
+
+    /// The workloads after their `setup`, which `variant` runs.
+    pub fn set_up(&self, variant: &Variant) -> Result<Workloads> {
+        self.set_up_these(self.workloads.clone(), variant)
+    }
+
+    fn set_up_these(&self, mut workloads: Workloads, variant: &Variant) -> Result<Workloads> {
+        for workload in workloads.train.iter_mut().chain(&mut workloads.held_out) {
+            workload.set_up(variant, Some((&self.source, &self.snapshot.identity)), self.store())?;
+        }
+        Ok(workloads)
     }
 
     /// Sets up every workload and tries it with the generic build, so that a broken one is found
     /// before the second long build.
     pub fn try_workloads(&self, generic: &Variant, record: &mut Record) -> Result<Workloads> {
         let mut workloads = self.workloads.clone();
-        for workload in workloads.train.iter_mut().chain(&mut workloads.held_out) {
-            if workload.spec.is_cargo_test() {
-                workload.use_harnesses(self.builder.harnesses(&workload.spec.run, &self.site())?);
-            }
-            workload.set_up(generic, Some((&self.source, &self.snapshot.identity)), self.store())?;
+        for workload in workloads.train.iter_mut().filter(|workload| workload.spec.is_cargo_test()) {
+            workload.use_harnesses(self.builder.harnesses(&workload.spec.run, &self.site())?);
         }
+        let workloads = self.set_up_these(workloads, generic)?;
         let all = workloads.all();
         let tried = self.store().events.stage("try the workloads", || {
             for_each_workload(&all, |workload| Ok(workload.baseline(generic, self.store())?.facts.own))

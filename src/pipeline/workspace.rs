@@ -3,14 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use crate::builder::{self, Variant};
-use crate::error::{Error, Result, survivable};
+use crate::builder::{self, Runner, Variant};
+use crate::error::{Error, Result, survivable, usage};
 use crate::process::machine;
 use crate::recipe::{FILE_NAME, Flags, Places, Recipe, System, WorkloadSpec, builtin};
-use crate::record::{Event, Events, FORMAT, Record};
+use crate::record::{Archive, Event, Events, FORMAT, Record};
 use crate::report;
 use crate::source::Source;
-use crate::store::{Out, Store, files};
+use crate::store::{Digest, Out, Store, files};
 use crate::workload::Workload;
 
 /// Where a command's recipe comes from.
@@ -30,29 +30,40 @@ pub struct Settings {
     pub flags: Flags,
     pub out: Option<PathBuf>,
     pub work: Option<PathBuf>,
+    pub profile_from: Option<PathBuf>,
+    /// Files that the command was given, which are no part of a source that they lie in.
+    pub given: Vec<PathBuf>,
     pub observer: std::sync::Arc<dyn Fn(&Event) + Send + Sync>,
 }
 
 pub struct Workspace {
+    pub settings: Settings,
     pub recipe: Recipe,
     pub store: Store,
     pub out: Out,
 }
 
 impl Settings {
+    pub fn recipe(&self) -> Result<Recipe> {
+        match &self.recipe {
+            RecipeSource::Builtin(name) => {
+                builtin::load(name, &self.named_work().unwrap_or_default(), &self.flags)
+            }
+            RecipeSource::Path(path) => Recipe::load(path, &self.flags),
+            RecipeSource::None => {
+                Recipe::parse(None, &files::real_path(".".as_ref())?.join(FILE_NAME), &self.flags)
+            }
+        }
+    }
+
+    /// A built-in recipe has no folder of its own, so its work folder is in the current one.
+    fn named_work(&self) -> Option<PathBuf> {
+        self.work.clone().or(matches!(self.recipe, RecipeSource::Builtin(_)).then(|| ".pgoforge".into()))
+    }
+
     /// The recipe, the work folder and the out folder, without touching any of them.
     pub fn locate(&self) -> Result<(Recipe, PathBuf, Out)> {
-        let here = || files::real_path(".".as_ref());
-        let (recipe, work) = match &self.recipe {
-            RecipeSource::Builtin(name) => {
-                let work = self.work.clone().map_or_else(|| here().map(|here| here.join(".pgoforge")), Ok)?;
-                (builtin::load(name, &work, &self.flags)?, Some(work))
-            }
-            RecipeSource::Path(path) => (Recipe::load(path, &self.flags)?, self.work.clone()),
-            RecipeSource::None => {
-                (Recipe::parse(None, &here()?.join(FILE_NAME), &self.flags)?, self.work.clone())
-            }
-        };
+        let (recipe, work) = (self.recipe()?, self.named_work());
         let work = work.map_or_else(|| default_work_folder(&recipe), Ok)?;
         let out = Out::new(&self.out.clone().unwrap_or(work.join("dist")))?;
         Ok((recipe, work, out))
@@ -62,13 +73,13 @@ impl Settings {
         let events = Events::new(self.observer.clone());
         let (recipe, work, out) = self.locate()?;
         if out.folder.starts_with(files::real_path(&work.join("store"))?) {
-            return Err(crate::error::usage!("--out cannot lie inside the work folder's `store`"));
+            return Err(usage!("--out cannot lie inside the work folder's `store`"));
         }
         let store = Store::open(&work, events)?;
         if matches!(self.recipe, RecipeSource::Builtin(_)) {
             builtin::unpack(&store)?;
         }
-        Ok(Workspace { recipe, store, out })
+        Ok(Workspace { settings: Self { work: Some(work), ..self.clone() }, recipe, store, out })
     }
 }
 
@@ -97,7 +108,7 @@ impl Workspace {
         &self,
         specs: &[WorkloadSpec],
         source: Option<&Source>,
-        programs: &[PathBuf],
+        programs: (&[PathBuf], &Runner),
     ) -> Result<Vec<Workload>> {
         let recipe = &self.recipe;
         let text = serde_json::to_string(specs).unwrap_or_default();
@@ -124,16 +135,63 @@ impl Workspace {
     /// The recipe's held-out workloads, ready to run with binaries that someone else built.
     pub fn held_out(&self, first: &Variant) -> Result<Vec<Workload>> {
         if self.recipe.bench.is_empty() {
-            return Err(crate::error::usage!(
+            return Err(usage!(
                 "there is nothing to time; give a command, as in --bench '{{bin}} input.txt'"
             ));
         }
-        self.ready(&self.recipe.bench, first)
+        self.ready(&self.recipe.bench, first, &self.real_runner()?)
+    }
+
+    /// The runner for binaries that are only to be timed, which an emulator cannot do.
+    pub fn real_runner(&self) -> Result<Runner> {
+        let build = &self.recipe.build;
+        let runner = Runner::find(build, build.target.as_deref().unwrap_or_default(), None)?;
+        if runner.is_emulated {
+            return Err(usage!("times taken under emulation say nothing; run this on the real machine"));
+        }
+        Ok(runner)
+    }
+
+    pub fn require_training(&self) -> Result<()> {
+        if self.recipe.train.is_empty() {
+            return Err(usage!(
+                "there is nothing to train on\nGive a command that does typical work, as in --train '{{bin}} input.txt', \
+                 or write a recipe with `pgoforge init`."
+            ));
+        }
+        Ok(())
+    }
+
+    /// The recipe with further `KEY=VALUE` settings over it.
+    pub fn recipe_with(&self, further: &[String]) -> Result<Recipe> {
+        let mut settings = self.settings.clone();
+        settings.flags.set.extend(further.iter().cloned());
+        settings.recipe()
+    }
+
+    /// Binaries that someone else built, each with the recipe's further programs beside it.
+    pub fn existing(&self, binaries: &[PathBuf]) -> Result<Vec<Variant>> {
+        self.check_out_folder(&[])?;
+        let further: Vec<_> = self.recipe.build.bin.iter().skip(1).map(PathBuf::from).collect();
+        binaries
+            .iter()
+            .map(|path| Variant::existing(&files::text_of(path), path)?.with_siblings(&further))
+            .collect()
+    }
+
+    /// The existing binary that `recipe` names as its generic build, with the rest of `programs` beside it.
+    pub fn named_generic(&self, recipe: &Recipe, programs: &[PathBuf]) -> Result<Option<Variant>> {
+        let Some(path) = &recipe.build.generic else { return Ok(None) };
+        let beside = recipe.folder.join(path);
+        let path = if beside.exists() || path.components().count() > 1 { &beside } else { path };
+        let generic = Variant::existing("generic", path)
+            .map_err(|error| recipe.origin.at("build.generic").error(error))?;
+        generic.with_siblings(programs.iter().skip(1)).map(Some)
     }
 
     /// Resolves `specs`, and sets them up with `variant`.
-    pub fn ready(&self, specs: &[WorkloadSpec], variant: &Variant) -> Result<Vec<Workload>> {
-        let mut workloads = self.workloads(specs, None, &variant.programs)?;
+    pub fn ready(&self, specs: &[WorkloadSpec], variant: &Variant, runner: &Runner) -> Result<Vec<Workload>> {
+        let mut workloads = self.workloads(specs, None, (&variant.programs, runner))?;
         let compiles_itself = specs.iter().any(|spec| spec.self_compile.is_some());
         let source = compiles_itself.then(|| self.source()).transpose()?;
         let identity = source.as_ref().map(|source| source.digest()).transpose()?;
@@ -171,11 +229,49 @@ impl Workspace {
 
     /// Publishes the reports of a command other than `run`, below a run's result if one is there.
     pub fn publish_reports(&self, record: &mut Record) -> Result<()> {
-        let holds_result = self.out.own_files().contains(Path::new(crate::profile::bundle::FILE_NAME));
+        self.publish_with(record, |_, _| Ok(()))
+    }
+
+    /// As [`Workspace::publish_reports`], with the archive of this `name` that `write` makes.
+    pub fn publish_archive(
+        &self,
+        name: &str,
+        record: &mut Record,
+        write: impl FnOnce(&Path) -> Result<()>,
+    ) -> Result<()> {
+        self.publish_with(record, |staging, record| {
+            self.store.events.stage(&format!("write {name}"), || write(&staging.join(name)))?;
+            self.enter_archive(&staging.join(name), record)
+        })
+    }
+
+    /// Enters a file that is about to be published.
+    pub fn enter_archive(&self, file: &Path, record: &mut Record) -> Result<()> {
+        let (size, sha256) = (files::size(file)?, Digest::of_file(file)?.to_string());
+        record.archives.push(Archive { path: self.out.folder.join(files::name_of(file)), size, sha256 });
+        Ok(())
+    }
+
+    pub fn publish_with(
+        &self,
+        record: &mut Record,
+        stage: impl FnOnce(&Path, &mut Record) -> Result<()>,
+    ) -> Result<()> {
+        let earlier = Record::read(&self.out.folder)
+            .ok()
+            .filter(|_| self.out.own_files().contains(Path::new(report::FILES[0])));
+        let holds_result = earlier.is_some_and(|earlier| earlier.has_result());
         let below = PathBuf::from(if holds_result { &record.command } else { "" });
-        record.folder = self.out.folder.join(&below).components().collect();
-        record.stages = self.store.events.timeline();
-        self.out.publish(&self.store.events, |_| false, |staging| record.write_reports(&staging.join(below)))
+        self.out.publish(
+            &self.store.events,
+            |_| false,
+            |staging| {
+                stage(staging, record)?;
+                record.folder = self.out.folder.join(&below).components().collect();
+                record.stages = self.store.events.timeline();
+                record.write_reports(&staging.join(below))
+            },
+        )
     }
 
     /// Fails now if publishing the reports, or `also`, would later be refused.

@@ -1,15 +1,47 @@
 //! What Linux says about this machine and its processes.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use nix::unistd::{Pid, SysconfVar, sysconf};
 
 use crate::record::Machine;
 
-/// The cores that this process may use, within a container's quota.
+/// How many programs to run at once: one for each core of a container's quota, and for each GiB of its memory.
 pub fn cores() -> usize {
+    static CORES: LazyLock<usize> = LazyLock::new(|| {
+        processors().min(memory_limit().map_or(usize::MAX, |limit| (limit >> 30).max(1) as usize))
+    });
+    *CORES
+}
+
+fn processors() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// The tightest limit on this process's control group or on any above it.
+fn memory_limit() -> Option<u64> {
+    limit_under(Path::new("/sys/fs/cgroup"), &fs::read_to_string("/proc/self/cgroup").ok()?)
+}
+
+fn limit_under(root: &Path, groups: &str) -> Option<u64> {
+    let files = groups.lines().filter_map(|line| match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+        [_, "", group] => Some((root.to_path_buf(), group, "memory.max")),
+        [_, "memory", group] => Some((root.join("memory"), group, "memory.limit_in_bytes")),
+        _ => None,
+    });
+    let files = files.flat_map(|(root, group, name)| {
+        Path::new(group.trim_start_matches('/')).ancestors().map(move |group| root.join(group).join(name))
+    });
+    files.filter_map(|file| fs::read_to_string(file).ok()?.trim().parse().ok()).min()
+}
+
+/// The memory that a program can take without harming others, in bytes.
+pub fn free_memory() -> u64 {
+    let kibibytes = field("/proc/meminfo", "MemAvailable")
+        .and_then(|text| text.trim_end_matches(" kB").parse::<u64>().ok());
+    kibibytes.map(|free| free << 10).into_iter().chain(memory_limit()).min().unwrap_or(u64::MAX)
 }
 
 pub fn is_root() -> bool {
@@ -20,7 +52,7 @@ pub fn machine() -> Machine {
     let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
     Machine {
         cpu: field("/proc/cpuinfo", "model name").unwrap_or(std::env::consts::ARCH.into()),
-        cores: cores(),
+        cores: processors(),
         system: format!("{} {}", std::env::consts::OS, release.trim()),
     }
 }
@@ -68,4 +100,20 @@ pub(super) fn family(group: Pid) -> Vec<Process> {
         next += 1;
     }
     members
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_containers_memory_limit_is_the_tightest_above_it() {
+        let root = tempfile::tempdir().unwrap();
+        for (group, limit) in [("a", "2048\n"), ("a/b", "max\n"), ("other", "1\n")] {
+            fs::create_dir_all(root.path().join(group)).unwrap();
+            fs::write(root.path().join(group).join("memory.max"), limit).unwrap();
+        }
+        assert_eq!(limit_under(root.path(), "0::/a/b\n"), Some(2048));
+        assert_eq!(limit_under(root.path(), "0::/\n"), None);
+    }
 }

@@ -14,7 +14,7 @@ use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub use host::{cores, is_root, machine, own_output_files};
+pub use host::{cores, free_memory, is_root, machine, own_output_files};
 pub use log::{Log, redact, tail};
 pub use running::{Ending, Outcome, Signal};
 pub use spread::spread;

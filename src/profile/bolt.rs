@@ -30,8 +30,8 @@ impl Edges {
     }
 }
 
-/// Writes the weighted sum, as for a compiler's profile. False if there is nothing to write.
-pub fn merge(parts: &[(Edges, f64)], file: &Path) -> Result<bool> {
+/// Writes the weighted sum, as for a compiler's profile, unless there is nothing to write.
+pub fn merge(parts: &[(Edges, f64)], file: &Path) -> Result<()> {
     let parts: Vec<_> = parts.iter().filter(|(edges, _)| edges.total() > 0).collect();
     let factors =
         multipliers(&parts.iter().map(|(edges, weight)| (edges.total(), *weight)).collect::<Vec<_>>());
@@ -40,10 +40,10 @@ pub fn merge(parts: &[(Edges, f64)], file: &Path) -> Result<bool> {
         edges.0.iter().for_each(|(edge, count)| *sums.entry(edge).or_default() += count * factor);
     }
     if sums.is_empty() {
-        return Ok(false);
+        return Ok(());
     }
     let mut text = String::new();
     sums.iter()
         .for_each(|(edge, count)| writeln!(text, "{edge} 0 {count}").expect("a string takes any text"));
-    files::write(file, text).map(|()| true)
+    files::write(file, text)
 }

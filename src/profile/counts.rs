@@ -1,6 +1,6 @@
 //! A profile as a list of functions, and the shares that reports ask of it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use super::{gcov, llvm};
@@ -38,6 +38,16 @@ impl Counts {
 
     pub fn total(&self) -> u64 {
         self.0.iter().fold(0, |sum, function| sum.saturating_add(function.total))
+    }
+
+    /// Each demangled name's counts.
+    pub fn by_name(&self) -> BTreeMap<String, u64> {
+        let mut totals = BTreeMap::<String, u64>::new();
+        for function in &self.0 {
+            let total = totals.entry(demangle(&function.symbol)).or_default();
+            *total = total.saturating_add(function.total);
+        }
+        totals
     }
 
     /// The share of the counts that a build did not apply, and the hottest functions among them.

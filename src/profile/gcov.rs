@@ -1,7 +1,7 @@
 //! gcc's profiles: a folder with one `.gcda` file for each object.
 
 use std::collections::{BTreeSet, HashMap};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::counts::Function;
 use super::gcda::Gcda;
@@ -14,12 +14,21 @@ fn parse(file: &Path) -> Result<Gcda> {
     Gcda::parse(&files::read(file)?).ok_or_else(|| failed!("{} is not a whole gcc profile", file.display()))
 }
 
-/// Moves the files that can be read to `data`, and counts those that cannot.
-pub(super) fn gather(raw: &Path, data: &Path) -> Result<usize> {
-    let (whole, damaged): (Vec<_>, Vec<_>) =
-        files::walk(raw)?.into_iter().partition(|file| parse(&raw.join(file)).is_ok());
-    whole.iter().try_for_each(|file| files::rename(&raw.join(file), &data.join(file)))?;
-    Ok(damaged.len())
+/// Adds the files that can be read into `data`, and counts those that cannot.
+pub(super) fn gather<'a>(raw: impl Iterator<Item = &'a PathBuf>, data: &Path) -> Result<usize> {
+    let mut lost = 0;
+    for folder in raw {
+        for name in files::walk(folder)? {
+            let Ok(counts) = parse(&folder.join(&name)) else {
+                lost += 1;
+                continue;
+            };
+            let mut sum = parse(&data.join(&name)).unwrap_or_default();
+            sum.add(&counts, 1);
+            files::write(&data.join(name), sum.to_bytes())?;
+        }
+    }
+    Ok(lost)
 }
 
 pub(super) fn merge(inputs: &[(&Path, u64)], data: &Path) -> Result<()> {

@@ -1,7 +1,7 @@
 //! LLVM's profiles, through `llvm-profdata`.
 
 use std::io::{BufRead, BufReader};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::counts::Function;
 use crate::error::{At, Result, survivable};
@@ -10,16 +10,20 @@ use crate::store::files;
 use crate::toolchain::llvm::Tool;
 
 /// Merges the raw files that can be read into `data`, and counts those that cannot.
-pub(super) fn gather(profdata: &Tool, raw: &Path, data: &Path) -> Result<usize> {
+pub(super) fn gather<'a>(
+    profdata: &Tool,
+    raw: impl Iterator<Item = &'a PathBuf>,
+    data: &Path,
+) -> Result<usize> {
     let (mut good, mut lost) = (Vec::new(), 0);
     // A crash leaves an empty file, which llvm-profdata would take without a word.
-    for file in files::list(raw)? {
+    for file in raw.map(|folder| files::list(folder)).collect::<Result<Vec<_>>>()?.concat() {
         let readable =
             files::size(&file)? > 0 && survivable(profdata.cmd().arg("show").arg(&file).read())?.is_ok();
         if readable { good.push(file) } else { lost += 1 }
     }
     if !good.is_empty() {
-        profdata.cmd().arg("merge").args(good).arg("-o").arg(data).read()?;
+        profdata.cmd().args(["merge", "--num-threads=1"]).args(good).arg("-o").arg(data).read()?;
     }
     Ok(lost)
 }

@@ -37,13 +37,14 @@ pub struct Part {
     pub name: String,
     pub weight: f64,
     pub total: u64,
+    pub lost: usize,
     pub data: PathBuf,
 }
 
 impl Part {
-    pub fn new(workload: &Workload, step: &Step<Trained>) -> Self {
-        let (name, weight) = (workload.name().into(), workload.spec.weight);
-        Self { name, weight, total: step.facts.total, data: step.folder.join(DATA) }
+    pub fn new(name: &str, weight: f64, step: &Step<Trained>) -> Self {
+        let Trained { total, lost } = step.facts;
+        Self { name: name.into(), weight, total, lost, data: step.folder.join(DATA) }
     }
 }
 
@@ -66,22 +67,37 @@ pub fn train(
         Key::new("train").with(&workload.key).with(workload.name()).with(&instrumented.digest),
         |folder| {
             let raw = folder.join("raw");
-            files::create_folder(&raw)?;
-            let collector = profiler.collector(&raw, &store.path("build"));
-            let conditions = Conditions { collect: &collector, exact_memory: false };
-            workload.for_each_case(|index| {
-                workload.run(index, instrumented, store, conditions)?.expected().map(drop)
-            })?;
-            let data = folder.join(DATA);
-            let lost = match profiler {
-                Profiler::Llvm(profdata) => llvm::gather(profdata, &raw, &data)?,
-                Profiler::Gcov { .. } => gcov::gather(&raw, &data)?,
-            };
-            files::remove(&raw)?;
-            let total = if data.exists() { Counts::read(profiler, &data, None)?.total() } else { 0 };
-            Ok(Trained { total, lost })
+            collect(workload, instrumented, (profiler, &raw, &store.path("build")), |_| true, store)?;
+            let trained = gather(profiler, std::slice::from_ref(&raw), folder)?;
+            files::remove(&raw).map(|()| trained)
         },
     )
+}
+
+/// Runs the cases that `pick` takes with a variant that was built at `site`. Its raw counts go to `raw`.
+pub fn collect(
+    workload: &Workload,
+    instrumented: &Variant,
+    (profiler, raw, site): (&Profiler, &Path, &Path),
+    pick: impl Fn(usize) -> bool + Sync,
+    store: &Store,
+) -> Result<()> {
+    files::create_folder(raw)?;
+    let collector = profiler.collector(raw, site);
+    let conditions = Conditions { collect: &collector, exact_memory: false };
+    let run = |index| workload.run(index, instrumented, store, conditions)?.expected().map(drop);
+    workload.for_each_case(|index| if pick(index) { run(index) } else { Ok(()) }).map(drop)
+}
+
+/// Adds up one workload's `raw` folders, in a step's `folder`.
+pub fn gather(profiler: &Profiler, raw: &[PathBuf], folder: &Path) -> Result<Trained> {
+    let (data, raw) = (folder.join(DATA), raw.iter().filter(|folder| folder.exists()));
+    let lost = match profiler {
+        Profiler::Llvm(profdata) => llvm::gather(profdata, raw, &data)?,
+        Profiler::Gcov { .. } => gcov::gather(raw, &data)?,
+    };
+    let total = if data.exists() { Counts::read(profiler, &data, None)?.total() } else { 0 };
+    Ok(Trained { total, lost })
 }
 
 /// The whole-number multiplier for each `(total, weight)` that gives it its weight's share.

@@ -52,6 +52,12 @@ pub fn templates() -> Vec<&'static str> {
     folders.filter(|language| template(language).is_some()).collect()
 }
 
+/// The patterns that read compilers' own time reports, by name.
+pub fn phase_patterns() -> std::collections::BTreeMap<String, String> {
+    let text = WORKLOADS.get_file("phases.toml").and_then(|file| file.contents_utf8());
+    toml::from_str(text.unwrap_or_default()).expect("a table of strings")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -6,18 +6,25 @@ use crate::store::files;
 
 pub(super) const SOURCE_KINDS: [&str; 6] = ["path", "crate", "git", "archive", "debian", "pypi"];
 const MOST_WORKLOADS: usize = 1000;
-const MOST_LINES: u64 = 10_000_000;
+pub const MOST_LINES: u64 = 10_000_000;
 const MOST_FILES: u32 = 10_000;
+const MOST_FACTORS: usize = 16;
+const MOST_LEVELS: usize = 16;
+const MOST_BUILDS: usize = 1024;
+const MOST_SIZES: usize = 100;
 
-pub(super) fn recipe(recipe: &Recipe) -> Result<()> {
+/// The recipe as it was written.
+pub(super) fn written(recipe: &Recipe) -> Result<()> {
     let origin = &recipe.origin;
     source(&recipe.source, &origin.at("source"))?;
     for (name, corpus) in &recipe.corpus {
         source(corpus, &origin.at("corpus").at(name))?;
     }
-    let few_enough = recipe.train.len() + recipe.bench.len() <= MOST_WORKLOADS;
+    let count = |spec: &WorkloadSpec| spec.modes.len().max(1) * (1 + spec.program.len());
+    let few_enough = recipe.train.iter().chain(&recipe.bench).map(count).sum::<usize>() <= MOST_WORKLOADS;
     let advice = format!("a recipe may have at most {MOST_WORKLOADS} workloads; give one many `inputs`");
     require(few_enough, origin, &advice)?;
+    lab(recipe)?;
     require(recipe.gate.min_applied.0 <= 1.0, &origin.at("gate.min-applied"), "this is at most 100%")?;
     let is_name = |name: &String| name.starts_with(char::is_alphanumeric);
     require(
@@ -25,7 +32,65 @@ pub(super) fn recipe(recipe: &Recipe) -> Result<()> {
         &origin.at("build.packages"),
         "give the names of Debian packages",
     )?;
-    recipe.train.iter().chain(&recipe.bench).try_for_each(workload)
+    for pattern in recipe.gate.libraries.iter().flatten() {
+        globset::Glob::new(pattern).map_err(|cause| origin.at("gate.libraries").error(cause))?;
+    }
+    Ok(())
+}
+
+/// With a workload for each mode and program.
+pub(super) fn expanded(recipe: &Recipe) -> Result<()> {
+    for specs in [&recipe.train, &recipe.bench] {
+        let mut names = std::collections::HashSet::new();
+        for spec in specs {
+            workload(spec)?;
+            require(
+                names.insert(&spec.name),
+                &spec.origin,
+                &format!("two workloads are named `{}`", spec.name),
+            )?;
+        }
+    }
+    let modes: Vec<_> = recipe.bench.iter().filter_map(WorkloadSpec::mode).collect();
+    for (index, expectation) in
+        recipe.gate.modes.iter().enumerate().filter(|_| !recipe.origin.overrides("bench"))
+    {
+        for (key, mode) in [("mode", &expectation.mode), ("not-slower-than", &expectation.not_slower_than)] {
+            let origin = recipe.origin.at(&format!("gate.modes.{index}.{key}"));
+            require(
+                modes.contains(&mode.trim()),
+                &origin,
+                &format!("no held-out workload has a mode `{mode}`"),
+            )?;
+        }
+    }
+    Ok(())
+}
+
+fn lab(recipe: &Recipe) -> Result<()> {
+    let must = |holds: bool, key: &str, message: &str| require(holds, &recipe.origin.at(key), message);
+    let (sizes, study) = (&recipe.scale.sizes, &recipe.study);
+    let rising = sizes.first() > Some(&0) && sizes.is_sorted_by(|a, b| a < b);
+    let advice = format!("give 2 to {MOST_SIZES} sizes above 0, the smallest first");
+    must(rising && (2..=MOST_SIZES).contains(&sizes.len()), "scale.sizes", &advice)?;
+    must(!recipe.scale.time.0.is_zero(), "scale.time", "a time limit must be above 0")?;
+    must(
+        study.factors.len() <= MOST_FACTORS,
+        "study.factors",
+        &format!("give at most {MOST_FACTORS} factors"),
+    )?;
+    must(
+        (2..=MOST_BUILDS).contains(&study.most_builds),
+        "study.most-builds",
+        &format!("give 2 to {MOST_BUILDS}"),
+    )?;
+    for (name, levels) in &study.factors {
+        let differ = levels.iter().enumerate().all(|(index, level)| !levels[..index].contains(level));
+        let advice = format!("give `{name}` 2 to {MOST_LEVELS} different levels");
+        must(differ && (2..=MOST_LEVELS).contains(&levels.len()), &format!("study.factors.{name}"), &advice)?;
+    }
+    let has_history = recipe.gate.against.is_none() || recipe.history.path.is_some();
+    must(has_history, "gate.against", "this needs `history.path`")
 }
 
 fn require(holds: bool, origin: &Origin, message: &str) -> Result<()> {
@@ -68,13 +133,40 @@ fn workload(spec: &WorkloadSpec) -> Result<()> {
         })?;
     }
     if let Some(generate) = &spec.generate {
-        let fits = (1..=MOST_LINES).contains(&generate.lines)
+        let fits = generate.lines.is_none_or(|lines| (1..=MOST_LINES).contains(&lines))
             && generate.files.is_none_or(|files| (1..=MOST_FILES).contains(&files));
         must(fits, "generate", &format!("ask for 1 to {MOST_LINES} lines, and 1 to {MOST_FILES} files"))?;
+        must(
+            generate.template.is_some() != generate.command.is_some(),
+            "generate",
+            "give a `template` or a `command`",
+        )?;
+        let is_plain = generate
+            .extension
+            .iter()
+            .all(|text| text.trim_start_matches('.').chars().all(char::is_alphanumeric));
+        must(is_plain, "generate.extension", "an extension is letters and digits")?;
     }
-    let mut texts = spec.stdin.iter().chain(spec.env.values());
-    let takes_input = spec.commands().iter().any(|(_, command)| command.mentions("input"))
-        || texts.any(|text| text.contains("{input}"));
+    must(
+        spec.modes.is_empty() || spec.mentions("mode"),
+        "run",
+        "this workload has modes, but never uses `{mode}`",
+    )?;
+    let names_phase = spec.phase_pattern.iter().all(|pattern| pattern.has("phase"));
+    must(names_phase, "phase-pattern", "this pattern needs a group named `phase`")?;
+    let one_kind = spec.phase_pattern.is_none() || spec.phases.is_empty();
+    must(one_kind, "phases", "give `phases` or a `phase-pattern`, not both")?;
+    must(
+        spec.program.is_empty() || spec.role == Role::Bench,
+        "program",
+        "only a held-out workload has programs",
+    )?;
+    must(
+        spec.program.is_empty() || spec.mentions("out"),
+        "run",
+        "this must compile its programs into `{out}`",
+    )?;
+    let takes_input = spec.mentions("input");
     let has_inputs = !spec.inputs.is_empty() || spec.generate.is_some();
     must(takes_input || !has_inputs, "run", "this workload has inputs, but never uses `{input}`")?;
     let inside = spec.self_compile.iter().all(|stage| files::stays_inside(stage));

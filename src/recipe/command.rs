@@ -17,9 +17,9 @@ use crate::store::files::text_of;
 static PLACEHOLDER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(\$?)\{([A-Za-z]+(?:\.[\w.+-]+)?)\}").expect("valid"));
 
-const ALL: [&str; 16] = [
+const ALL: [&str; 21] = [
     "bin", "tree", "out", "input", "data", "scratch", "stdout", "source", "corpus", "prefix", "jobs", "cc",
-    "cxx", "cflags", "ldflags", "recipe",
+    "cxx", "cflags", "ldflags", "recipe", "mode", "size", "seed", "env", "folder",
 ];
 const SHELL_OPERATORS: [&str; 9] = ["|", "||", "&&", ";", "<", ">", ">>", "2>", "2>&1"];
 

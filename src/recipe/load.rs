@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use toml::{Table, Value};
 
-use super::{Origin, Recipe, Role, WorkloadSpec, check};
+use super::{Flags, Origin, Recipe, Role, WorkloadSpec, check};
 use crate::error::{Result, usage};
 use crate::store::files;
 
@@ -16,18 +16,6 @@ pub const FILE_NAME: &str = "pgoforge.toml";
 const MOST_BYTES: u64 = 1 << 20;
 /// Keys whose value is a path, which on the command line is relative to the current folder.
 const PATH_KEYS: [&str; 6] = ["path", "archive", "generic", "inputs", "depends", "stdin"];
-
-/// What the command line adds to a recipe.
-#[derive(Clone, Debug, Default)]
-pub struct Flags {
-    pub train: Vec<String>,
-    pub bench: Vec<String>,
-    pub bin: Vec<String>,
-    /// The names of the only workloads to time, of either role.
-    pub only: Vec<String>,
-    /// `KEY=VALUE`.
-    pub set: Vec<String>,
-}
 
 impl Recipe {
     /// Reads the recipe at `path`. A project folder need not hold one.
@@ -55,40 +43,48 @@ impl Recipe {
         let mut overridden = Vec::new();
         for setting in &flags.set {
             let key;
-            (key, recipe) = set(&mut table, setting)?;
+            (key, recipe) = set(&mut table, setting, &flags_folder(flags)?)?;
             overridden.push(key);
         }
         if !flags.bin.is_empty() {
             recipe.build.bin.clone_from(&flags.bin);
             overridden.push("build.bin".into());
         }
+        overridden.extend((!flags.bench.is_empty()).then(|| "bench".into()));
         recipe.origin = origin.overriding(overridden);
         recipe.folder = file.parent().unwrap_or(file).into();
-        recipe.train = recipe.workloads(Role::Train, &flags.train)?;
-        recipe.bench = recipe.workloads(Role::Bench, &flags.bench)?;
+        recipe.train = recipe.workloads(Role::Train, flags)?;
+        recipe.bench = recipe.workloads(Role::Bench, flags)?;
         name_workloads(recipe.train.iter_mut())?;
         name_workloads(recipe.bench.iter_mut())?;
-        check::recipe(&recipe)?;
+        check::written(&recipe)?;
+        for specs in [&mut recipe.train, &mut recipe.bench] {
+            *specs = specs.iter().map(WorkloadSpec::expand).collect::<Result<Vec<_>>>()?.concat();
+        }
+        check::expanded(&recipe)?;
         if !flags.only.is_empty() {
-            recipe.bench =
-                flags.only.iter().map(|name| recipe.workload_named(name)).collect::<Result<_>>()?;
+            let each = flags.only.iter().map(|name| recipe.workloads_named(name.trim()));
+            recipe.bench = each.collect::<Result<Vec<_>>>()?.concat();
         }
         Ok(recipe)
     }
 
-    fn workload_named(&self, name: &str) -> Result<WorkloadSpec> {
-        let all = || self.bench.iter().chain(&self.train);
-        all().find(|spec| spec.name == name.trim()).cloned().ok_or_else(|| {
-            let names: Vec<_> = all().map(|spec| spec.name.as_str()).collect();
+    /// A name without a mode stands for all of them. A held-out workload hides a training one.
+    fn workloads_named(&self, name: &str) -> Result<Vec<WorkloadSpec>> {
+        let among = |specs: &Vec<WorkloadSpec>| -> Vec<_> {
+            specs.iter().filter(|spec| spec.name == name || spec.settled.stem == name).cloned().collect()
+        };
+        [&self.bench, &self.train].into_iter().map(among).find(|found| !found.is_empty()).ok_or_else(|| {
+            let names: Vec<_> = self.bench.iter().chain(&self.train).map(|spec| spec.name.as_str()).collect();
             usage!("there is no workload `{name}`; there are: {}", names.join(", "))
         })
     }
 
     /// Commands given as flags take the place of the recipe's own for that role.
-    fn workloads(&self, role: Role, commands: &[String]) -> Result<Vec<WorkloadSpec>> {
-        let (key, written) = match role {
-            Role::Train => ("train", &self.train),
-            Role::Bench => ("bench", &self.bench),
+    fn workloads(&self, role: Role, flags: &Flags) -> Result<Vec<WorkloadSpec>> {
+        let (key, written, commands) = match role {
+            Role::Train => ("train", &self.train, &flags.train),
+            Role::Bench => ("bench", &self.bench, &flags.bench),
         };
         if commands.is_empty() {
             let place = |(index, spec): (usize, &WorkloadSpec)| {
@@ -97,14 +93,23 @@ impl Recipe {
             };
             return Ok(written.iter().enumerate().map(place).collect());
         }
-        let folder = files::real_path(".".as_ref())?;
+        let folder = flags_folder(flags)?;
+        let generate =
+            flags.generate.as_ref().filter(|_| role == Role::Bench).map(|text| toml::from_str(text));
+        let generate =
+            generate.transpose().map_err(|error| Origin::flag("--generate".into()).toml_error(&error))?;
         let from_flag = |command: &String| {
             let origin = Origin::flag(format!("--{key} {}", shell_words::quote(command)));
             let run = command.parse().map_err(|message| origin.error(message))?;
-            Ok(WorkloadSpec { run, role, folder: folder.clone(), origin, ..WorkloadSpec::default() })
+            let (folder, generate) = (folder.clone(), generate.clone());
+            Ok(WorkloadSpec { run, role, folder, generate, origin, ..WorkloadSpec::default() })
         };
         commands.iter().map(from_flag).collect()
     }
+}
+
+fn flags_folder(flags: &Flags) -> Result<PathBuf> {
+    files::real_path(flags.folder.as_deref().unwrap_or(".".as_ref()))
 }
 
 /// A settings file's text, without a byte-order mark.
@@ -121,7 +126,7 @@ pub fn read_text(file: &Path) -> Result<String> {
 }
 
 /// Applies one `--set`. The value is read as TOML where that fits the key, and else as text.
-fn set(table: &mut Table, setting: &str) -> Result<(String, Recipe)> {
+fn set(table: &mut Table, setting: &str, here: &Path) -> Result<(String, Recipe)> {
     let (key, text) = setting.split_once('=').ok_or_else(|| usage!("--set {setting}: write KEY=VALUE"))?;
     let (key, text) = (key.trim(), text.trim());
     let origin = Origin::flag(format!("--set {key}"));
@@ -129,7 +134,7 @@ fn set(table: &mut Table, setting: &str) -> Result<(String, Recipe)> {
     let mut first_error = None;
     for value in text.parse::<Value>().into_iter().chain([Value::from(text)]) {
         let mut root = Value::Table(table.clone());
-        put(&mut root, &keys, from_here(&keys, value)?).map_err(|message| origin.error(message))?;
+        put(&mut root, &keys, from_here(&keys, value, here)).map_err(|message| origin.error(message))?;
         match (Recipe::deserialize(root.clone()), root) {
             (Ok(recipe), Value::Table(changed)) => {
                 *table = changed;
@@ -141,16 +146,16 @@ fn set(table: &mut Table, setting: &str) -> Result<(String, Recipe)> {
     Err(origin.toml_error(&first_error.expect("text is always tried")))
 }
 
-fn from_here(keys: &[&str], value: Value) -> Result<Value> {
+fn from_here(keys: &[&str], value: Value, here: &Path) -> Value {
     let is_path = keys.last().is_some_and(|key| PATH_KEYS.contains(key)) && !keys.contains(&"env");
     match value {
         Value::Array(paths) if is_path => {
-            paths.into_iter().map(|path| from_here(keys, path)).collect::<Result<Vec<_>>>().map(Value::from)
+            paths.into_iter().map(|path| from_here(keys, path, here)).collect::<Vec<_>>().into()
         }
         Value::String(path) if is_path && !path.contains("://") && !path.starts_with('{') => {
-            Ok(files::text_of(files::real_path(".".as_ref())?.join(path)).into())
+            files::text_of(here.join(path)).into()
         }
-        other => Ok(other),
+        other => other,
     }
 }
 

@@ -4,8 +4,12 @@ pub mod builtin;
 mod check;
 mod collector;
 mod command;
+mod compiler;
+mod lab;
 mod load;
 mod origin;
+mod pattern;
+mod schema;
 mod values;
 mod workload;
 
@@ -13,18 +17,25 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use crate::record::Flags;
+pub use check::MOST_LINES;
 pub use collector::{Collector, CollectorChoice};
 pub use command::{CommandLine, Places};
-pub use load::{FILE_NAME, Flags, read_text};
+pub use compiler::{CompilerChoice, CompilerKind};
+pub use lab::{History, Package, Scale, Study};
+pub use load::{FILE_NAME, read_text};
 pub use origin::{Origin, closest};
-pub use values::{Growth, Share, Size, Speedup, Time};
+pub use pattern::{Pattern, TimePattern};
+pub use schema::recipe_schema;
+pub use values::{Growth, Share, Size, Speedup, Time, Version};
 use values::{choice, one_or_many};
 pub use workload::{Check, Generate, Role, Server, WorkloadSpec};
 
 /// What to build, how to train it, and what it has to prove.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Recipe {
     /// What every report of this recipe must say.
@@ -37,6 +48,10 @@ pub struct Recipe {
     pub measure: Measure,
     pub train: Vec<WorkloadSpec>,
     pub bench: Vec<WorkloadSpec>,
+    pub scale: Scale,
+    pub study: Study,
+    pub history: History,
+    pub package: Package,
     /// What the recipe's paths are relative to.
     #[serde(skip)]
     pub folder: PathBuf,
@@ -44,8 +59,19 @@ pub struct Recipe {
     pub origin: Origin,
 }
 
+impl Recipe {
+    pub fn history_folder(&self) -> Option<PathBuf> {
+        let folder = self.folder.join(self.history.path.as_ref()?);
+        Some(crate::store::files::real_path(&folder).unwrap_or(folder))
+    }
+
+    pub fn without_workloads(&self) -> Self {
+        Self { train: Vec::new(), bench: Vec::new(), ..self.clone() }
+    }
+}
+
 /// Where a tree of files comes from. With no kind given, it is the recipe's folder.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct SourceSpec {
     pub path: Option<PathBuf>,
@@ -72,7 +98,7 @@ choice! {
 }
 
 /// The project's own build.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Build {
     pub system: Option<System>,
@@ -88,6 +114,12 @@ pub struct Build {
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub target: Option<String>,
+    /// Put in front of a variant's programs, to run them.
+    #[serde(skip_serializing)]
+    pub runner: Option<CommandLine>,
+    /// Whether the runner is an emulator, whose times say nothing.
+    #[serde(skip_serializing)]
+    pub emulated: Option<bool>,
     pub package: Option<String>,
     #[serde(deserialize_with = "one_or_many")]
     pub features: Vec<String>,
@@ -123,16 +155,17 @@ choice! {
     CopiesChoice { Auto = "auto", Off = "off" | "false", Words = "words", Tags = "tags" }
 }
 choice! {
-    /// The compiler for the subject's C and C++.
-    CompilerChoice { Auto = "auto", Own = "own", Clang = "clang", Gcc = "gcc" }
+    /// The C library that a C program is linked with.
+    Libc { Own = "own" | "glibc", Musl = "musl" }
 }
 
 /// The factors.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Optimize {
     pub lto: Lto,
     pub compiler: CompilerChoice,
+    pub libc: Libc,
     pub context_sensitive: bool,
     pub collector: CollectorChoice,
     pub static_libraries: Switch,
@@ -158,7 +191,8 @@ impl Default for Optimize {
     fn default() -> Self {
         Self {
             lto: Lto::Fat,
-            compiler: CompilerChoice::Auto,
+            compiler: CompilerChoice { kind: CompilerKind::Auto, major: None },
+            libc: Libc::Own,
             context_sensitive: false,
             collector: CollectorChoice { switch: Switch::Auto, settings: None },
             static_libraries: Switch::Auto,
@@ -181,7 +215,7 @@ impl Default for Optimize {
 }
 
 /// What a result must pass to be published.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Gates {
     pub min_applied: Share,
@@ -191,6 +225,27 @@ pub struct Gates {
     pub max_size_growth: Option<Growth>,
     pub max_memory_growth: Option<Growth>,
     pub test: Option<CommandLine>,
+    /// The highest exponent of time that `scale` may find.
+    pub max_growth: Option<f64>,
+    /// The same for memory.
+    pub max_memory_exponent: Option<f64>,
+    /// A release in the history, or `last`, that the result must keep up with.
+    pub against: Option<String>,
+    pub modes: Vec<Expectation>,
+    /// The newest glibc that the result may need.
+    pub max_glibc: Option<Version>,
+    /// Globs of the only shared libraries that it may need.
+    pub libraries: Option<Vec<String>>,
+}
+
+/// One mode must not be slower than another.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Expectation {
+    pub mode: String,
+    pub not_slower_than: String,
+    /// By default `gate.max-slowdown`.
+    pub margin: Option<Share>,
 }
 
 impl Default for Gates {
@@ -203,12 +258,18 @@ impl Default for Gates {
             max_size_growth: None,
             max_memory_growth: None,
             test: None,
+            max_growth: None,
+            max_memory_exponent: None,
+            against: None,
+            modes: Vec::new(),
+            max_glibc: None,
+            libraries: None,
         }
     }
 }
 
 /// When sampling stops.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Measure {
     pub time: Time,

@@ -34,6 +34,11 @@ impl Origin {
         Self { overridden: Arc::new(keys), ..self }
     }
 
+    /// Whether a flag has set this dotted key.
+    pub(super) fn overrides(&self, key: &str) -> bool {
+        self.overridden.iter().any(|other| other == key)
+    }
+
     pub fn path(&self) -> Option<&Path> {
         self.file.as_ref().map(|file| file.0.as_path())
     }

@@ -34,10 +34,23 @@ pub(super) fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err = String>>(input:
 }
 
 macro_rules! deserialize_from_text {
-    ($($name:ident),*) => {$(
+    ($($name:ident $([$($example:literal),*])?),*) => {$(
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
                 $crate::recipe::values::parsed(input)
+            }
+        }
+
+        impl schemars::JsonSchema for $name {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                let mut schema = $crate::recipe::schema::scalar();
+                $(schema.insert("examples".into(), serde_json::json!([$($example),*]));)?
+                schema.insert("title".into(), stringify!($name).into());
+                schema
             }
         }
     )*};
@@ -69,7 +82,7 @@ macro_rules! choice {
             }
         }
 
-        $crate::recipe::values::deserialize_from_text!($name);
+        $crate::recipe::values::deserialize_from_text!($name [$($text),*]);
     };
 }
 pub(super) use choice;
@@ -97,7 +110,14 @@ pub(super) fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     input.deserialize_any(Items(PhantomData))
 }
 
-deserialize_from_text!(Time, Size, Share, Speedup, Growth);
+deserialize_from_text!(
+    Time["30s"],
+    Size["4GiB"],
+    Share["3%"],
+    Speedup["1.2x"],
+    Growth["25% or 32MiB"],
+    Version["2.31"]
+);
 
 fn number(text: &str) -> Option<f64> {
     text.trim().parse().ok().filter(|value: &f64| value.is_finite() && *value >= 0.0)
@@ -187,6 +207,18 @@ impl FromStr for Growth {
             }
         }
         Ok(growth)
+    }
+}
+
+/// `2.31`, as numbers that compare in order.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Version(pub Vec<u32>);
+
+impl FromStr for Version {
+    type Err = String;
+    fn from_str(text: &str) -> Result<Self, String> {
+        let numbers = text.split('.').map(str::parse).collect::<Result<_, _>>();
+        numbers.map(Self).map_err(|_| format!("`{text}` is not a version; write one such as \"2.31\""))
     }
 }
 

@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::values::{choice, one_or_many};
-use super::{CommandLine, Origin, Size, Time};
+use super::{CommandLine, Origin, Pattern, Places, Size, Time, TimePattern};
+use crate::error::Result;
 
 /// Whether a workload shapes the result or judges it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -22,21 +25,26 @@ choice! {
     Check { Output = "output", Status = "status" }
 }
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
+/// A command run against a variant.
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct WorkloadSpec {
     /// Filled in from the command when the recipe gives none.
     #[serde(skip_serializing)]
     pub name: String,
     pub run: CommandLine,
+    /// Globs; one run for each file.
     #[serde(deserialize_with = "one_or_many")]
     pub inputs: Vec<String>,
     pub generate: Option<Generate>,
+    /// Globs of further files that it reads.
     #[serde(deserialize_with = "one_or_many")]
     pub depends: Vec<String>,
     pub stdin: Option<String>,
     pub env: BTreeMap<String, String>,
+    /// Runs once for each input, and writes to `{data}`.
     pub setup: Option<CommandLine>,
+    /// Runs before every run, untimed.
     pub before: Option<CommandLine>,
     #[serde(deserialize_with = "one_or_many")]
     pub status: Vec<i32>,
@@ -47,17 +55,62 @@ pub struct WorkloadSpec {
     pub serial: bool,
     pub check: Check,
     pub check_command: Option<CommandLine>,
+    /// What every run must print.
+    pub expect: Option<Pattern>,
+    /// Regular expressions, removed from each line of output before it is compared.
     #[serde(deserialize_with = "one_or_many")]
     pub ignore: Vec<String>,
+    /// Where the subject, compiling its own source, leaves the second stage.
     pub self_compile: Option<PathBuf>,
     pub server: Option<Server>,
+    /// Takes the run's time from what it prints.
+    pub time: Option<TimePattern>,
+    /// For each phase, a command that stops after it.
+    pub phases: IndexMap<String, CommandLine>,
+    /// Reads each phase's time from what the run prints.
+    pub phase_pattern: Option<TimePattern>,
+    /// For each mode, the words that `{mode}` stands for.
+    #[serde(skip_serializing)]
+    pub modes: IndexMap<String, String>,
+    /// Runs of what the command compiled.
+    #[serde(skip_serializing)]
+    pub program: Vec<Program>,
     #[serde(skip_deserializing)]
+    #[schemars(skip)]
     pub role: Role,
     /// Where it runs, and what its paths are relative to.
     #[serde(skip_deserializing)]
+    #[schemars(skip)]
     pub folder: PathBuf,
+    /// What `{mode}` and `{size}` stand for.
+    #[serde(skip_deserializing)]
+    #[schemars(skip)]
+    pub settled: Settled,
+    /// The workload whose `{out}` this one runs.
+    #[serde(skip_deserializing)]
+    #[schemars(skip)]
+    pub compiled_by: Option<Box<WorkloadSpec>>,
     #[serde(skip)]
     pub origin: Origin,
+}
+
+/// What sets a workload apart from the others that one table of the recipe gave.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Settled {
+    /// The name without the mode.
+    #[serde(skip)]
+    pub stem: String,
+    /// The mode's name and words.
+    pub mode: Option<(String, Vec<String>)>,
+    pub size: Option<u64>,
+}
+
+impl Settled {
+    pub fn places(&self, places: Places) -> Places {
+        let places =
+            self.mode.iter().fold(places, |places, (_, words)| places.with_words("mode", words.clone()));
+        self.size.iter().fold(places, |places, size| places.with("size", size.to_string()))
+    }
 }
 
 impl Default for WorkloadSpec {
@@ -79,11 +132,19 @@ impl Default for WorkloadSpec {
             serial: false,
             check: Check::Output,
             check_command: None,
+            expect: None,
             ignore: Vec::new(),
             self_compile: None,
             server: None,
+            time: None,
+            phases: IndexMap::new(),
+            phase_pattern: None,
+            modes: IndexMap::new(),
+            program: Vec::new(),
             role: Role::Train,
             folder: PathBuf::new(),
+            settled: Settled::default(),
+            compiled_by: None,
             origin: Origin::default(),
         }
     }
@@ -101,26 +162,108 @@ impl WorkloadSpec {
             ("server", server.map(|server| &server.ready)),
             ("server", server.map(|server| &server.client)),
         ];
-        commands.into_iter().filter_map(|(key, command)| Some((key, command?))).collect()
+        let commands = commands.into_iter().filter_map(|(key, command)| Some((key, command?)));
+        commands.chain(self.phases.values().map(|command| ("phases", command))).collect()
+    }
+
+    /// Whether any of its commands, variables or its standard input has this placeholder.
+    pub fn mentions(&self, name: &str) -> bool {
+        let mut texts = self.stdin.iter().chain(self.env.values());
+        self.commands().iter().any(|(_, command)| command.mentions(name))
+            || texts.any(|text| text.contains(&format!("{{{name}}}")))
     }
 
     /// Whether it is a Cargo project's integration tests, which train but are not timed.
     pub fn is_cargo_test(&self) -> bool {
         self.run.is_cargo_test()
     }
+
+    pub fn mode(&self) -> Option<&str> {
+        self.settled.mode.as_ref().map(|(name, _)| name.as_str())
+    }
+
+    /// The same workload with `{size}`, and its generated input, at `size`.
+    pub fn at_size(&self, size: u64) -> Self {
+        let mut spec = self.clone();
+        spec.settled.size = Some(size);
+        spec.generate.iter_mut().for_each(|generate| generate.lines = Some(size));
+
+        spec
+    }
+
+    pub fn has_size(&self) -> bool {
+        self.generate.is_some() || self.mentions("size")
+    }
+
+    /// One workload for each mode, each followed by one for each program that it compiles.
+    pub(super) fn expand(&self) -> Result<Vec<Self>> {
+        let mode = |(name, text): (&String, &String)| {
+            let words = shell_words::split(text);
+            let words = words
+                .map_err(|_| self.origin.at("modes").error("a mode has a quote that is never closed"))?;
+            Ok(Some((name.trim().to_string(), words)))
+        };
+        let mut modes = self.modes.iter().map(mode).collect::<Result<Vec<_>>>()?;
+        modes.resize(modes.len().max(1), None);
+        let mut all = Vec::new();
+        for mode in modes {
+            let named = |stem: &str, spec: Self| Self {
+                name: mode.as_ref().map_or(stem.into(), |(mode, _)| format!("{stem} ({mode})")),
+                settled: Settled { stem: stem.into(), mode: mode.clone(), size: None },
+                ..spec
+            };
+            let compile = named(&self.name, self.clone());
+            all.push(compile.clone());
+            for (index, program) in self.program.iter().enumerate() {
+                let spec = Self {
+                    run: program.run.clone(),
+                    expect: program.expect.clone(),
+                    time: program.time.clone(),
+                    ignore: program.ignore.clone(),
+                    timeout: self.timeout,
+                    memory: self.memory,
+                    role: self.role,
+                    folder: self.folder.clone(),
+                    compiled_by: Some(compile.clone().into()),
+                    origin: self.origin.at(&format!("program.{index}")),
+                    ..Self::default()
+                };
+                all.push(named(&program.name.clone().unwrap_or(format!("{}: program", self.name)), spec));
+            }
+        }
+        Ok(all)
+    }
 }
 
-/// Input made from a template.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+/// Input made from a template, or by a command that prints it for `{size}` and `{seed}`.
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Generate {
-    pub template: String,
-    pub lines: u64,
+    pub template: Option<String>,
+    pub command: Option<CommandLine>,
+    /// Of the files that a command prints.
+    pub extension: Option<String>,
+    /// `scale` sets this itself.
+    pub lines: Option<u64>,
     pub files: Option<u32>,
 }
 
+/// A run of what a workload compiled into `{out}`.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Program {
+    pub name: Option<String>,
+    pub run: CommandLine,
+    /// What it must print.
+    pub expect: Option<Pattern>,
+    /// Takes its time from what it prints.
+    pub time: Option<TimePattern>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    pub ignore: Vec<String>,
+}
+
 /// How to drive a program that runs until it is stopped.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Server {
     pub ready: CommandLine,

@@ -1,6 +1,8 @@
 //! The saved facts of a run (`report.json`), and the events on the way. Plain data.
 
 mod events;
+mod lab;
+mod release;
 mod speed;
 
 use std::collections::BTreeMap;
@@ -10,7 +12,9 @@ use serde::{Deserialize, Serialize};
 
 pub use events::Event;
 pub(crate) use events::Events;
-pub use speed::{Benchmark, Comparison, Cost, Interval, Verdict, WorkloadResult};
+pub use lab::{Bisection, Change, Combination, Effect, Growth, Point, Stop, Study, Sweep};
+pub use release::{Archive, Flags, Outputs, Published, Release};
+pub use speed::{Benchmark, Comparison, Cost, Interval, PhaseResult, Verdict, Volume, WorkloadResult};
 
 /// The version of the record's layout. Fields may be added without changing it.
 pub const FORMAT: u32 = 1;
@@ -24,7 +28,7 @@ pub struct Record {
     pub format: u32,
     /// The version of pgoforge that wrote the record.
     pub pgoforge: String,
-    /// `run` or `compare`.
+    /// The command that wrote it, such as `run`.
     pub command: String,
     /// When the command started, in RFC 3339 form.
     pub started: String,
@@ -32,6 +36,12 @@ pub struct Record {
     pub verdict: Option<Verdict>,
     /// Generic time over new time, as a geometric mean of the workloads.
     pub speedup: Option<Interval>,
+    /// From `scale`: the highest exponent of time at the large end.
+    pub growth: Option<f64>,
+    /// From `bisect`: the first slow build, as it was given.
+    pub first_slow: Option<String>,
+    /// From `bisect`: the first fast build, where speed rose.
+    pub first_fast: Option<String>,
     /// What was built.
     pub subject: Option<Subject>,
     /// Where it was measured.
@@ -48,6 +58,22 @@ pub struct Record {
     pub pin: Option<String>,
     /// The paired timings.
     pub benchmark: Option<Benchmark>,
+    /// The result against an earlier release, both timed now.
+    pub previous: Option<Benchmark>,
+    /// One mode against another, for each of the recipe's expectations.
+    pub modes: Vec<Benchmark>,
+    /// From `scale`.
+    pub sweeps: Vec<Sweep>,
+    /// From `study`.
+    pub study: Option<Study>,
+    /// From `bisect`.
+    pub bisection: Option<Bisection>,
+    /// The subject's latest releases, the oldest first and this one last.
+    pub trend: Vec<Release>,
+    /// The result, if the command published one.
+    pub published: Option<Published>,
+    /// From `package` and the stage commands: what they wrote.
+    pub archives: Vec<Archive>,
     /// Each check, in the order in which it ran.
     pub gates: Vec<Gate>,
     /// What a reader has to know in order to trust the figures.
@@ -66,10 +92,42 @@ impl Record {
         self.gates.iter().filter(|gate| !gate.passed)
     }
 
+    /// The record, as `report.json` holds it.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("a record is plain data with UTF-8 paths") + "\n"
+    }
+
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
+        let json: serde_json::Value =
+            serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|cause| cause.to_string())?;
+        match json["format"].as_u64() {
+            Some(format) if format <= FORMAT.into() => {
+                serde_json::from_value(json).map_err(|cause| cause.to_string())
+            }
+            Some(format) => Err(format!("its format is {format}, from a newer pgoforge; upgrade to open it")),
+            None => Err("it has no `format`".into()),
+        }
+    }
+
+    /// Whether its command is one that publishes a variant: `run`, or its last stage.
+    pub(crate) fn has_result(&self) -> bool {
+        ["run", "bench"].contains(&self.command.as_str())
+    }
+
     /// Whether the command finished with every gate passed.
     pub fn passed(&self) -> bool {
         self.failure.is_none() && self.failed_gates().next().is_none()
     }
+}
+
+/// Each name whose value differs, with both values.
+pub(crate) fn differences(old: &BTreeMap<String, String>, new: &BTreeMap<String, String>) -> Vec<String> {
+    let names: std::collections::BTreeSet<_> = old.keys().chain(new.keys()).collect();
+    let describe = |name: &String| {
+        let [old, new] = [old, new].map(|facts| facts.get(name).map_or("none", String::as_str));
+        (old != new).then(|| format!("{name}: {old} to {new}"))
+    };
+    names.into_iter().filter_map(describe).collect()
 }
 
 /// The program being optimized.
@@ -83,6 +141,9 @@ pub struct Subject {
     pub source: String,
     /// SHA-256 over the source's files.
     pub source_digest: String,
+    /// The commit of the source, where it has one.
+    #[serde(default)]
+    pub revision: Option<String>,
     /// Its build system.
     pub system: String,
     /// The target triple.
@@ -111,6 +172,9 @@ pub struct VariantFacts {
     pub size: u64,
     /// SHA-256 over its files.
     pub digest: String,
+    /// What its first program's file shows of how it was built: compiler, libc, allocator and so on.
+    #[serde(default)]
+    pub traits: BTreeMap<String, String>,
 }
 
 /// The merged training profile.
@@ -126,6 +190,9 @@ pub struct ProfileFacts {
     pub untrained: Option<f64>,
     /// The hottest of those functions.
     pub untrained_functions: Vec<HotFunction>,
+    /// With a bundle: what has changed since it was made.
+    #[serde(default)]
+    pub changes: Vec<String>,
 }
 
 /// One training workload's part in the profile.

@@ -83,6 +83,16 @@ pub struct Comparison {
     pub speedup: Interval,
     /// Each workload's own figures.
     pub workloads: Vec<WorkloadResult>,
+    /// The runs of the programs that the workloads compiled. They are no part of `speedup`.
+    #[serde(default)]
+    pub programs: Vec<WorkloadResult>,
+}
+
+impl Comparison {
+    /// The workloads, and then the programs.
+    pub fn results(&self) -> impl Iterator<Item = &WorkloadResult> {
+        self.workloads.iter().chain(&self.programs)
+    }
 }
 
 /// One candidate against the baseline on one workload.
@@ -98,10 +108,40 @@ pub struct WorkloadResult {
     pub baseline: Cost,
     /// What the candidate used.
     pub candidate: Cost,
+    /// Each phase's own figures.
+    #[serde(default)]
+    pub phases: Vec<PhaseResult>,
+    /// How much source one run was given, if that was generated.
+    #[serde(default)]
+    pub volume: Option<Volume>,
+}
+
+/// One candidate against the baseline in one phase of a workload.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct PhaseResult {
+    /// The phase's name.
+    pub name: String,
+    /// None for a phase too short for its compiler's clock.
+    pub speedup: Option<Interval>,
+    /// What the baseline used.
+    pub baseline: Cost,
+    /// What the candidate used.
+    pub candidate: Cost,
+}
+
+/// The size of one source file.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub struct Volume {
+    /// Its length.
+    pub bytes: u64,
+    /// Words, numbers, strings and operators outside comments.
+    pub tokens: u64,
+    /// Comments and blank lines too.
+    pub lines: u64,
 }
 
 /// What one run of a workload takes.
-#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
 pub struct Cost {
     /// Median wall time, in seconds.
     pub wall: f64,
@@ -109,6 +149,9 @@ pub struct Cost {
     pub cpu: f64,
     /// Peak resident memory, in bytes.
     pub memory: u64,
+    /// For a compiled program: the bytes that its compiler wrote.
+    #[serde(default)]
+    pub size: Option<u64>,
 }
 
 #[cfg(test)]

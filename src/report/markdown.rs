@@ -3,7 +3,14 @@
 use super::{Block, printable};
 
 pub(super) fn render(title: &str, blocks: &[Block]) -> String {
-    let each = blocks.iter().map(|block| match block {
+    let each = blocks.iter().map(draw).filter(|text| !text.is_empty());
+    [format!("# {}", escape(title))].into_iter().chain(each).collect::<Vec<_>>().join("\n\n") + "\n"
+}
+
+fn draw(block: &Block) -> String {
+    match block {
+        Block::Bars(_) | Block::Plots(_) => String::new(),
+        Block::Plain(block) => draw(block),
         Block::Heading(text) => format!("## {}", escape(text)),
         Block::Paragraph(text) => escape(text),
         Block::List(items) => {
@@ -19,8 +26,7 @@ pub(super) fn render(title: &str, blocks: &[Block]) -> String {
         Block::Code(text) => {
             printable(text).lines().map(|line| format!("    {line}")).collect::<Vec<_>>().join("\n")
         }
-    });
-    [format!("# {}", escape(title))].into_iter().chain(each).collect::<Vec<_>>().join("\n\n") + "\n"
+    }
 }
 
 fn escape(text: &str) -> String {

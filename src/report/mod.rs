@@ -1,5 +1,6 @@
 //! A record as text, Markdown or HTML. All three draw one document, made from the record alone.
 
+mod chart;
 mod document;
 mod html;
 mod markdown;
@@ -7,8 +8,8 @@ mod text;
 
 use std::path::Path;
 
-use crate::error::{At, Result};
-use crate::record::Record;
+use crate::error::Result;
+use crate::record::{Record, Release};
 use crate::store::files;
 
 /// The files that hold a record and its reports.
@@ -24,6 +25,29 @@ enum Block {
     /// The first row is the header.
     Table(Vec<Vec<String>>),
     Code(String),
+    /// Charts are for the page alone.
+    Bars(chart::Bars),
+    Plots(Vec<chart::Plot>),
+    /// What stands in for a chart everywhere else.
+    Plain(Box<Block>),
+}
+
+impl Block {
+    fn is_empty(&self) -> bool {
+        match self {
+            Self::Heading(text) | Self::Paragraph(text) | Self::Code(text) => text.is_empty(),
+            Self::List(items) => items.is_empty(),
+            Self::Table(rows) => rows.len() < 2,
+            Self::Bars(bars) => bars.rows.is_empty(),
+            Self::Plots(plots) => plots.is_empty(),
+            Self::Plain(block) => block.is_empty(),
+        }
+    }
+}
+
+/// A table of releases, for a terminal.
+pub(crate) fn releases(releases: &[Release]) -> String {
+    text::render(&[document::releases(releases)])
 }
 
 impl Record {
@@ -42,14 +66,14 @@ impl Record {
         html::render(&document::title(self), &document::whole(self))
     }
 
-    /// The record, as `report.json` holds it.
-    pub fn to_json(&self) -> String {
-        serde_json::to_string_pretty(self).expect("a record is plain data with UTF-8 paths") + "\n"
+    pub(crate) fn write_reports(&self, folder: &Path) -> Result<()> {
+        files::write(&folder.join(FILES[0]), self.to_json())?;
+        self.draw(folder)
     }
 
-    pub(crate) fn write_reports(&self, folder: &Path) -> Result<()> {
-        let texts = [self.to_json(), self.to_markdown(), self.to_html()];
-        FILES.iter().zip(texts).try_for_each(|(name, text)| files::write(&folder.join(name), text))
+    pub(crate) fn draw(&self, folder: &Path) -> Result<()> {
+        files::write(&folder.join(FILES[1]), self.to_markdown())?;
+        files::write(&folder.join(FILES[2]), self.to_html())
     }
 
     /// Reads a `report.json`, or the one in a folder.
@@ -57,19 +81,8 @@ impl Record {
         let file = if path.is_dir() { path.join(FILES[0]) } else { path.into() };
         let refuse =
             |why: String| crate::error::usage!("{} is not a record that can be read: {why}", file.display());
-        let text =
-            std::fs::read_to_string(&file).at("read", &file).map_err(|error| refuse(error.to_string()))?;
-        let json: serde_json::Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-            .map_err(|cause| refuse(cause.to_string()))?;
-        match json["format"].as_u64() {
-            Some(format) if format <= crate::record::FORMAT.into() => {
-                serde_json::from_value(json).map_err(|cause| refuse(cause.to_string()))
-            }
-            Some(format) => {
-                Err(refuse(format!("its format is {format}, from a newer pgoforge; upgrade to open it")))
-            }
-            None => Err(refuse("it has no `format`".into())),
-        }
+        let text = std::fs::read_to_string(&file).map_err(|cause| refuse(cause.to_string()))?;
+        Self::parse(&text).map_err(refuse)
     }
 }
 

@@ -11,6 +11,7 @@ pub(super) fn render(blocks: &[Block]) -> String {
             .collect::<Vec<_>>()
             .join("\n"),
         Block::Table(rows) => table(rows),
+        Block::Bars(_) | Block::Plots(_) | Block::Plain(_) => String::new(),
     });
     each.filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n\n") + "\n"
 }
@@ -21,8 +22,9 @@ fn table(rows: &[Vec<String>]) -> String {
         .map(|row| row.iter().map(|cell| printable(cell).replace(['\n', '\t'], " ")).collect())
         .collect();
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: Vec<_> = (0..rows[0].len()).map(|column| width(column).min(1000)).collect();
     let line = |row: &Vec<String>| {
-        let cells = row.iter().enumerate().map(|(column, cell)| format!("  {cell:<0$}", width(column)));
+        let cells = row.iter().enumerate().map(|(column, cell)| format!("  {cell:<0$}", widths[column]));
         cells.collect::<String>().trim_end().to_string()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")

@@ -31,7 +31,7 @@ pub(super) fn fetched(
         Ok((super::digest_of(&root)?, version))
     })?;
     let (digest, version) = step.facts;
-    Ok(Source { root: step.folder.join("source"), label, fetched: Some(digest), version })
+    Ok(Source { root: step.folder.join("source"), label, fetched: Some(digest), version, commit: None })
 }
 
 /// The work folder may lie inside a Cargo workspace, which would claim a fetched package as its own.
@@ -49,23 +49,33 @@ fn stand_alone(tree: &Path) -> Result<()> {
 
 pub(super) fn published_crate(spec: &str, store: &Store) -> Result<Source> {
     fetched(spec.into(), Key::new("crate").with(spec), store, |scratch, _| {
-        // Inside a workspace, `cargo info` would answer from the lock file and download nothing.
-        let elsewhere = tempfile::tempdir().at("create a folder in", std::env::temp_dir())?;
-        Cmd::new("cargo").args(["info", spec]).folder(elsewhere.path()).deadline(DEADLINE).read()?;
-        let (name, version) = spec.split_once('@').unwrap_or((spec, ""));
-        unpack(&cached_crate(name, version)?, scratch, SOURCE_LIMIT)?;
+        unpack(&crate_file(spec)?, scratch, SOURCE_LIMIT)?;
         let tree = sole_folder(scratch)?;
         // As with `cargo install`, a published crate is built by the toolchain in use.
         files::remove(&tree.join("rust-toolchain.toml"))?;
         files::remove(&tree.join("rust-toolchain"))?;
-        Ok((tree, Some(version.into())))
+        Ok((tree, spec.split_once('@').map(|(_, version)| version.into())))
     })
 }
 
-fn cached_crate(name: &str, version: &str) -> Result<PathBuf> {
+/// The archive of the crate `NAME@VERSION` in Cargo's cache, downloaded unless it is there.
+pub fn crate_file(spec: &str) -> Result<PathBuf> {
+    let (name, version) = spec.split_once('@').unwrap_or((spec, ""));
+    cached_crate(name, version).or_else(|_| {
+        // Inside a workspace, `cargo info` would answer from the lock file and download nothing.
+        let elsewhere = tempfile::tempdir().at("create a folder in", std::env::temp_dir())?;
+        Cmd::new("cargo").args(["info", spec]).folder(elsewhere.path()).deadline(DEADLINE).read()?;
+        cached_crate(name, version)
+    })
+}
+
+pub fn cargo_home() -> PathBuf {
     let home = std::env::var_os("CARGO_HOME").map(PathBuf::from);
-    let home = home.or_else(|| Some(std::env::home_dir()?.join(".cargo"))).unwrap_or_default();
-    let cache = home.join("registry/cache");
+    home.or_else(|| Some(std::env::home_dir()?.join(".cargo"))).unwrap_or(".cargo".into())
+}
+
+fn cached_crate(name: &str, version: &str) -> Result<PathBuf> {
+    let cache = cargo_home().join("registry/cache");
     let spelled = |text: &str| text.to_lowercase().replace('_', "-");
     let wanted = spelled(&format!("{name}-{version}"));
     let mut registries = files::list(&cache)?;
@@ -111,7 +121,7 @@ pub(super) fn git(url: &str, rev: &str, folder: &Path, store: &Store) -> Result<
         commit.ok_or_else(|| failed!("{shown} has no branch or tag `{rev}`"))?.into()
     };
     let key = Key::new("git").with(&shown).with(&commit);
-    fetched(format!("{shown} at {commit}"), key, store, |scratch, _| {
+    let source = fetched(format!("{shown} at {commit}"), key, store, |scratch, _| {
         let tree = scratch.join("clone");
         git(folder).args(["clone", "--quiet", "--no-checkout", url]).arg(&tree).read()?;
         git(&tree).args(["checkout", "--quiet", "--detach", &commit]).read()?;
@@ -122,7 +132,8 @@ pub(super) fn git(url: &str, rev: &str, folder: &Path, store: &Store) -> Result<
             files::write(&file, redact(&String::from_utf8_lossy(&files::read(&file)?)).as_bytes())?;
         }
         Ok((tree, None))
-    })
+    })?;
+    Ok(Source { commit: Some(commit), ..source })
 }
 
 pub(super) fn archive(

@@ -6,6 +6,7 @@ mod snapshot;
 
 use std::path::{Path, PathBuf};
 
+pub use fetch::{cargo_home, crate_file};
 pub use snapshot::{Reads, Snapshot, is_source_folder};
 
 use crate::error::Result;
@@ -22,13 +23,15 @@ pub struct Source {
     /// The digest of a fetched tree, which never changes. The user's own folder has none.
     pub fetched: Option<Digest>,
     pub version: Option<String>,
+    /// Of a fetched git revision.
+    commit: Option<String>,
 }
 
 impl Source {
     /// Finds the tree, fetching it unless the store has it. Paths are relative to `folder`.
     pub fn locate(spec: &SourceSpec, folder: &Path, origin: &Origin, store: &Store) -> Result<Self> {
         let mut source = match spec {
-            SourceSpec { krate: Some(name), .. } => Self::published_crate(name, store)?,
+            SourceSpec { krate: Some(name), .. } => fetch::published_crate(&name.replace(' ', ""), store)?,
             SourceSpec { git: Some(url), rev: Some(rev), .. } => {
                 fetch::git(url.trim(), rev.trim(), folder, store)?
             }
@@ -49,7 +52,7 @@ impl Source {
             return Err(origin.at("path").error(format!("there is no folder {}", root.display())));
         }
         let root = descend(root, spec, origin)?;
-        Ok(Self { root, label: "local folder".into(), fetched: None, version: None })
+        Ok(Self { root, label: "local folder".into(), fetched: None, version: None, commit: None })
     }
 
     /// The commit and the nearest tag, which builds ask git for and no file shows.
@@ -58,13 +61,14 @@ impl Source {
         self.fetched.is_none().then(|| describe.folder(&self.root).read().ok())?
     }
 
-    pub fn digest(&self) -> Result<Digest> {
-        self.fetched.clone().map_or_else(|| digest_of(&self.root), Ok)
+    /// The commit that it is, or that the user's folder has checked out.
+    pub fn revision(&self) -> Option<String> {
+        let head = || Cmd::new("git").args(["rev-parse", "HEAD"]).folder(&self.root).read().ok();
+        self.commit.clone().or_else(|| Some(self.fetched.is_none().then(head)??.trim().into()))
     }
 
-    /// The crate `NAME@VERSION`, from the registry that Cargo is set up to use.
-    pub fn published_crate(name: &str, store: &Store) -> Result<Self> {
-        fetch::published_crate(&name.replace(' ', ""), store)
+    pub fn digest(&self) -> Result<Digest> {
+        self.fetched.clone().map_or_else(|| digest_of(&self.root), Ok)
     }
 }
 

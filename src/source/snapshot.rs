@@ -40,6 +40,8 @@ pub struct Snapshot {
     pub identity: Digest,
     /// Over every file's name and contents.
     pub digest: Digest,
+    /// A short digest of each of the user's files, by its name within its folder.
+    pub files: BTreeMap<String, String>,
     /// Builds can run side by side.
     file: Mutex<PathBuf>,
 }
@@ -66,14 +68,17 @@ impl Snapshot {
         let file = store.path("snapshots").join(format!("{}.json", name.short()));
         let old: State = files::read_json(&file).unwrap_or_default();
         let mut new = State { workload_files, reads: old.reads.clone(), ..State::default() };
-        let mut whole = Key::new("source");
+        let (mut whole, mut listed) = (Key::new("source"), BTreeMap::new());
         let mut folders = roots.to_vec();
         let mut next = 0;
         while let Some(root) = folders.get(next).cloned() {
             for name in files::walk_where(&root, |folder| is_source_folder(folder) && !is_apart(folder))? {
                 let path = root.join(&name);
                 if !is_apart(&path) {
-                    whole = whole.with(&name.to_string_lossy()).with(new.observe(&path, &old));
+                    let digest = new.observe(&path, &old);
+                    whole = whole.with(&name.to_string_lossy()).with(digest);
+                    listed
+                        .insert(files::text_of(&name), digest.short()[..digest.short().len().min(8)].into());
                     let linked = path.is_dir().then(|| super::linked_source(&path, &root)).flatten();
                     folders.extend(
                         linked.filter(|linked| !folders.iter().any(|known| linked.starts_with(known))),
@@ -109,6 +114,7 @@ impl Snapshot {
         Ok(Self {
             identity: new.identity,
             digest: fetched.cloned().unwrap_or(whole.digest()),
+            files: listed,
             file: Mutex::new(file),
         })
     }

@@ -17,10 +17,13 @@ pub struct Digest(String);
 
 impl Digest {
     pub fn of_file(path: &Path) -> Result<Self> {
-        let mut file = File::open(path).at("read", path)?;
+        File::open(path).and_then(Self::of_stream).at("read", path)
+    }
+
+    pub fn of_stream(mut stream: impl Read) -> std::io::Result<Self> {
         let (mut key, mut buffer) = (Key::default(), [0; 32 << 10]);
         loop {
-            match file.read(&mut buffer).at("read", path)? {
+            match stream.read(&mut buffer)? {
                 0 => return Ok(key.digest()),
                 count => key.feed(&buffer[..count]),
             }

@@ -1,7 +1,7 @@
 //! File operations whose errors name the file.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
@@ -35,6 +35,19 @@ pub fn remove(path: &Path) -> Result<()> {
 
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     fs::read(path).at("read", path)
+}
+
+/// The first match of a short `pattern`, without holding the whole file.
+pub fn find(path: &Path, pattern: &regex::bytes::Regex) -> Result<Option<String>> {
+    const OVERLAP: usize = 8 << 10;
+    let (mut file, mut window) = (File::open(path).at("read", path)?, Vec::new());
+    while (&mut file).take(1 << 20).read_to_end(&mut window).at("read", path)? > 0 {
+        if let Some(found) = pattern.find(&window) {
+            return Ok(Some(String::from_utf8_lossy(found.as_bytes()).into()));
+        }
+        window.drain(..window.len().saturating_sub(OVERLAP));
+    }
+    Ok(None)
 }
 
 pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {

@@ -5,6 +5,7 @@
 pub mod archive;
 mod digest;
 pub mod files;
+pub mod parcel;
 mod publish;
 
 use std::collections::HashMap;

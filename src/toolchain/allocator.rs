@@ -7,10 +7,10 @@ use serde::Serialize;
 
 use super::CCompiler;
 use super::elf::{self, Binary};
-use crate::error::Result;
+use crate::error::{Result, failed};
 use crate::process::{Cmd, Log, cores};
-use crate::source::Source;
-use crate::store::{Key, Store, files};
+use crate::source::crate_file;
+use crate::store::{Digest, Key, Store, archive, files};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -31,6 +31,8 @@ pub struct Built {
     pub object: PathBuf,
     /// The notice that must be shipped with it.
     pub licence: PathBuf,
+    /// The crate that it was built from, which a bundle carries.
+    pub archive: PathBuf,
 }
 
 const MIMALLOC_GLUE: &str = include_str!("mimalloc.c");
@@ -38,17 +40,49 @@ const JEMALLOC_OPTIONS: [&str; 5] =
     ["--disable-cxx", "--disable-stats", "--disable-fill", "--disable-doc", "--with-version=5.4.0-0-g0"];
 
 impl Allocator {
-    pub fn published_crate(self) -> &'static str {
+    /// Its crate, and that archive's SHA-256.
+    fn published(self) -> (&'static str, &'static str) {
         match self {
-            Self::Mimalloc => "libmimalloc-sys@3.7.3",
-            Self::Jemalloc => "tikv-jemalloc-sys@0.8.0",
+            Self::Mimalloc => {
+                ("libmimalloc-sys@3.7.3", "0c332fe7553efa50a4235f786c4d1c4f84c7d22ad125e0d5eeaaaf2bea28bbd2")
+            }
+            Self::Jemalloc => (
+                "tikv-jemalloc-sys@0.8.0",
+                "0252802f9e9ec5523cf1d5c0c961757c30782f53f96f5828c874690ec93f1a05",
+            ),
         }
+    }
+
+    /// The name of its crate's archive in a bundle.
+    pub fn file_name(self) -> String {
+        format!("{self}.crate")
+    }
+
+    /// Keeps its crate, from a bundle's `folder` if the right one is there and else from the registry.
+    fn fetch(self, folder: Option<&Path>, store: &Store) -> Result<PathBuf> {
+        let (name, sum) = self.published();
+        let is_right = |file: &PathBuf| Digest::of_file(file).is_ok_and(|found| found.to_string() == sum);
+        let step =
+            store.step(&format!("fetch {name}"), Key::new("allocator source").with(sum), |kept, _| {
+                let carried = folder.map(|folder| folder.join(self.file_name())).filter(is_right);
+                let file = carried.map_or_else(|| crate_file(name), Ok)?;
+                if !is_right(&file) {
+                    return Err(failed!("{} is not the published {name}", file.display()));
+                }
+                files::copy(&file, &kept.join(self.file_name()))?;
+                archive::unpack(&file, &kept.join("unpacked"), archive::SOURCE_LIMIT)?;
+                files::list(&kept.join("unpacked"))?
+                    .iter()
+                    .try_for_each(|root| files::rename(root, &kept.join("source")))
+            })?;
+        Ok(step.folder)
     }
 
     /// Builds it at a low priority, so that it mostly uses cores which the subject's build leaves idle.
     /// At the lowest, it would starve on a busy machine.
-    pub fn build(self, cc: &CCompiler, store: &Store) -> Result<Built> {
-        let source = Source::published_crate(self.published_crate(), store)?.root.join(self.to_string());
+    pub fn build(self, cc: &CCompiler, bundle: Option<&Path>, store: &Store) -> Result<Built> {
+        let fetched = self.fetch(bundle, store)?;
+        let source = fetched.join("source").join(self.to_string());
         let key = Key::new("allocator").with(&source).with(cc).with(MIMALLOC_GLUE).with(&JEMALLOC_OPTIONS);
         let step = store.step(&format!("build {self}"), key, |folder, log| {
             let object = folder.join("allocator.o");
@@ -58,7 +92,11 @@ impl Allocator {
             }
         })?;
         let licence = source.join(if self == Self::Mimalloc { "LICENSE" } else { "COPYING" });
-        Ok(Built { object: step.folder.join("allocator.o"), licence })
+        Ok(Built {
+            object: step.folder.join("allocator.o"),
+            licence,
+            archive: fetched.join(self.file_name()),
+        })
     }
 }
 

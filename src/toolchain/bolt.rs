@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use regex::Regex;
 use serde::Serialize;
 
 use super::elf::{Binary, Detail};
 use super::{Missing, Package, llvm};
 use crate::error::{Result, failed};
 use crate::process::{Cmd, Log};
-use crate::store::files;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Bolt {
@@ -43,12 +43,12 @@ impl Bolt {
         cmd.path_arg("-instrumentation-file=", counts).logged(log)
     }
 
-    /// Reorders `input`, and leaves it with the `detail` that the project ships.
+    /// Reorders `input` by at `least` this share of the counts, and leaves it with the `detail` that the project ships.
     pub fn optimize(
         &self,
         input: &Path,
         output: &Path,
-        profile: &Path,
+        (profile, least): (&Path, f64),
         shipped: &Binary,
         log: &Log,
     ) -> Result<()> {
@@ -71,8 +71,15 @@ impl Bolt {
         // BOLT exits 0 on a profile that it could not use.
         let is_applied =
             |line: &str| line.contains("have non-empty execution profile") && !line.contains(": 0 out of");
-        if !report.lines().any(is_applied) || report.contains("invalid (possibly stale) profile") {
-            return Err(failed!("BOLT did not apply its profile to {}", files::name_of(input)));
+        let stale = Regex::new(r"samples in the binary \(([0-9.]+)%\) belong to functions with invalid")
+            .expect("valid");
+        let stale = stale.captures(&report).and_then(|found| found[1].parse::<f64>().ok());
+        let applied = if report.lines().any(is_applied) { 100.0 - stale.unwrap_or(0.0) } else { 0.0 };
+        if applied < least * 100.0 || applied == 0.0 {
+            return Err(failed!(
+                "BOLT applied {applied:.1}% of its own counts, and must apply {:.1}%",
+                least * 100.0
+            ));
         }
         match shipped.detail {
             Detail::Stripped => Cmd::new(&self.strip).arg("--strip-all").arg(output).logged(log),

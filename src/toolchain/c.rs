@@ -10,7 +10,7 @@ use super::{LLVM_EVIDENCE, Missing, Package, Phase, Profiler, Request, Toolchain
 use super::{ask, llvm, stray_counts, strings};
 use crate::error::{Result, survivable};
 use crate::process::Cmd;
-use crate::recipe::{Lto, Optimize, Switch};
+use crate::recipe::{Libc, Lto, Optimize, Switch};
 use crate::shim::orders::{Orders, Role};
 use crate::store::{Store, files};
 
@@ -55,6 +55,7 @@ impl CCompiler {
             let package = match name.strip_prefix("clang") {
                 Some(rest) => Package::Clang(rest.trim_start_matches('-').parse().unwrap_or(SUGGESTED_LLVM)),
                 None if name.contains("-linux-") => Package::Debian(vec![cross_package(&name)]),
+                None if name.starts_with("gcc-") => Package::Debian(vec![name.clone()]),
                 None => Package::Debian(strings(["build-essential"])),
             };
             Ok(Err(Missing::new(package, problem)))
@@ -120,6 +121,9 @@ impl CCompiler {
 
     /// This compiler with the profile tools of its own version, shown to work.
     pub fn toolchain(self, optimize: &Optimize, store: &Store) -> Result<Result<Toolchain, Missing>> {
+        if let Some(missing) = (optimize.libc == Libc::Musl).then(|| super::musl::missing(&self)).flatten() {
+            return Ok(Err(missing));
+        }
         let name = if self.family == Family::Gcc { "gcc" } else { "clang" };
         let label = format!("{name} {}", self.major);
         let mut versions = BTreeMap::from([(name.into(), self.version.clone())]);
@@ -153,13 +157,18 @@ impl CCompiler {
             notes: Vec::new(),
         };
         let request = Request { toolchain: &toolchain, optimize, phase: Phase::Instrument };
-        let proof =
-            toolchain.profiler.prove(&toolchain.label, &(&self, optimize.lto), store, |folder, log| {
+        let proof = toolchain.profiler.prove(
+            &toolchain.label,
+            &(&self, optimize.lto),
+            &self.target,
+            store,
+            |folder, log| {
                 files::write(&folder.join("probe.c"), "int main(void) { return 0; }\n")?;
                 let orders = self.orders(&request, folder);
                 let cc = self.cmd().folder(folder).args(orders.compile).args(orders.link);
                 cc.args(["probe.c", "-o", "probe"]).logged(log)
-            });
+            },
+        );
         Ok(match survivable(proof)? {
             Ok(()) => Ok(toolchain),
             Err(failure) => {
@@ -170,6 +179,11 @@ impl CCompiler {
 
     pub fn cmd(&self) -> Cmd {
         Cmd::from_words(&self.cc)
+    }
+
+    /// The folder of the headers that come with the compiler itself.
+    pub(super) fn own_headers(&self) -> String {
+        self.cmd().arg("-print-file-name=include").read().unwrap_or_default().trim().into()
     }
 
     fn real_path(&self) -> PathBuf {
@@ -221,7 +235,12 @@ impl CCompiler {
             orders.defaults.push("-fno-pie".into());
             orders.program.push("-no-pie".into());
         }
-        if optimize.static_libc {
+        // The profile runtimes are built for shared glibc, and counts do not depend on the link.
+        if optimize.libc == Libc::Musl && request.is_final() {
+            orders.real = super::musl::flags(self);
+            orders.program.extend(optimize.static_libc.then(|| "-Wl,--no-dynamic-linker".into()));
+        }
+        if optimize.static_libc && request.is_final() {
             orders.program.push(if optimize.pie { "-static-pie" } else { "-static" }.into());
         }
         if optimize.packed_relocations {
@@ -241,6 +260,7 @@ impl CCompiler {
         orders.compile.extend(strings(["-mllvm", "-static-func-full-module-prefix=false"]));
         let counts = stray_counts(build);
         orders.compile.extend(match &request.phase {
+            Phase::Plain => Vec::new(),
             Phase::Instrument => vec![format!("-fprofile-generate={}", counts.display())],
             Phase::Refine(profile) => {
                 vec![
@@ -269,7 +289,10 @@ impl CCompiler {
 fn gcc_orders(request: &Request<'_>, build: &Path) -> Orders {
     let mut orders = Orders { role: Role::Gcc, ..Orders::default() };
     orders.compile.push(format!("-fprofile-prefix-path={}", build.display()));
+    // Debug information would otherwise hold the profile's path.
+    orders.compile.push("-gno-record-gcc-switches".into());
     match &request.phase {
+        Phase::Plain => {}
         Phase::Instrument => {
             orders.compile.push(format!("-fprofile-generate={}", stray_counts(build).display()));
             // The notes files hold the functions' names, which the counts do not.

@@ -70,6 +70,14 @@ pub fn code_digest(path: &Path) -> Option<Digest> {
     })
 }
 
+pub fn section(path: &Path, name: &str) -> Option<Vec<u8>> {
+    with_object(path, |file| Some(file.section_by_name(name)?.data().ok()?.to_vec()))
+}
+
+pub fn has_section(path: &Path, name: &str) -> bool {
+    with_object(path, |file| file.section_by_name(name).map(drop)).is_some()
+}
+
 /// The first symbol that passes `test`, which gets its name and whether the binary defines it.
 pub fn find_symbol(path: &Path, test: impl Fn(&str, bool) -> bool) -> Option<String> {
     // Through a `ReadCache`, each name would be a read of its own.

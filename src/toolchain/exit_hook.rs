@@ -4,7 +4,7 @@
 
 use std::path::Path;
 
-use super::{Phase, Profiler, Request};
+use super::{Profiler, Request};
 use crate::error::Result;
 use crate::process::{Cmd, Log, Signal};
 use crate::store::files;
@@ -15,7 +15,7 @@ pub const SAVE_AND_DIE: Signal = Signal::SIGPWR;
 impl Request<'_> {
     /// Compiles the hook into `folder` if this build is instrumented, and gives its link flags.
     pub fn exit_hook(&self, cc: Cmd, folder: &Path, log: &Log) -> Result<Vec<String>> {
-        if matches!(self.phase, Phase::Apply(_)) {
+        if self.is_final() {
             return Ok(Vec::new());
         }
         let (source, object) = (folder.join("exit_hook.c"), folder.join("exit_hook.o"));

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use regex::Regex;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::install::conda_prefix;
 use super::{Missing, Package, ask};
@@ -13,7 +13,7 @@ use crate::process::Cmd;
 use crate::store::files;
 
 /// One of LLVM's programs.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Tool {
     pub path: PathBuf,
     pub version: String,

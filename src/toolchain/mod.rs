@@ -9,8 +9,10 @@ pub mod elf;
 mod exit_hook;
 mod install;
 pub mod llvm;
+mod musl;
 mod profiler;
 mod rust;
+pub mod traits;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -20,7 +22,7 @@ use serde::Serialize;
 
 pub use c::{CCompiler, Family};
 pub use exit_hook::SAVE_AND_DIE;
-pub use install::{Missing, Package};
+pub use install::{Missing, Package, SUGGESTED_LLVM};
 pub use profiler::Profiler;
 pub use rust::Rustc;
 
@@ -70,6 +72,8 @@ pub enum Phase {
     /// Applies a profile, and instruments again after inlining.
     Refine(PathBuf),
     Apply(PathBuf),
+    /// A final build with no profile, for a study.
+    Plain,
 }
 
 /// One description for every profiled build of a run, so that their settings cannot drift apart.
@@ -82,7 +86,7 @@ pub struct Request<'a> {
 
 impl Request<'_> {
     pub fn is_final(&self) -> bool {
-        matches!(self.phase, Phase::Apply(_))
+        matches!(self.phase, Phase::Apply(_) | Phase::Plain)
     }
 }
 
@@ -92,6 +96,19 @@ pub const LLVM_EVIDENCE: &str = "-pgo-view-raw-counts=text";
 /// Where, within a build's folder, programs that run during the build leave their counts.
 pub fn stray_counts(build: &Path) -> PathBuf {
     build.join("counts")
+}
+
+/// Whether programs for `target` are for another processor than this machine's.
+pub fn is_foreign(target: &str) -> bool {
+    let (arch, own) = (target.split('-').next().unwrap_or_default(), std::env::consts::ARCH);
+    let is_older_x86 = own == "x86_64" && ["i386", "i586", "i686"].contains(&arch);
+    !arch.is_empty() && !arch.starts_with(own) && !is_older_x86
+}
+
+/// Debian's name for `target`, which its cross compilers start with: it has no vendor.
+pub fn debian_triple(target: &str) -> String {
+    let target = target.trim().replace("-unknown-", "-").replace("-pc-", "-");
+    target.replace("riscv64gc", "riscv64").replace("armv7", "arm")
 }
 
 /// What a tool prints when asked about itself, or why it would not.

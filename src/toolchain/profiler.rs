@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{llvm, stray_counts};
 use crate::error::{Result, failed};
 use crate::process::{Cmd, Log};
 use crate::store::{Key, Store, files};
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub enum Profiler {
     /// `llvm-profdata`.
     Llvm(llvm::Tool),
@@ -48,12 +48,17 @@ impl Profiler {
         &self,
         compiler: &str,
         identity: &impl Serialize,
+        target: &str,
         store: &Store,
         compile: impl FnOnce(&Path, &Log) -> Result<()>,
     ) -> Result<()> {
         let key = Key::new("proof").with(self).with(identity);
         let step = store.step(&format!("try {compiler} with its profile tools"), key, |folder, log| {
             compile(folder, log)?;
+            // Training is what shows that a cross-built program writes its counts.
+            if super::is_foreign(target) {
+                return files::remove(&folder.join("probe"));
+            }
             let raw = folder.join("raw");
             files::create_folder(&raw)?;
 

@@ -9,6 +9,7 @@ use crate::error::{Result, failed};
 use crate::process::Cmd;
 use crate::recipe::Lto;
 use crate::shim::orders::Orders;
+use crate::source::cargo_home;
 use crate::store::{Store, files};
 
 /// The rustc that Cargo uses in one project.
@@ -63,7 +64,7 @@ impl Rustc {
                 return Ok(Err(Missing { problem, ..missing }));
             }
         };
-        profiler.prove("rustc", self, store, |folder, log| {
+        profiler.prove("rustc", self, &self.host, store, |folder, log| {
             let source = folder.join("probe.rs");
             files::write(&source, "fn main() {}")?;
             self.cmd.clone().arg("-Cprofile-generate").arg(source).arg("--out-dir").arg(folder).logged(log)
@@ -84,10 +85,14 @@ impl Rustc {
         orders.defaults.extend(optimize.cpu.iter().map(|cpu| format!("-Ctarget-cpu={cpu}")));
 
         orders.compile = strings(["-Ccodegen-units=1"]);
+        // A later mapping wins.
+        let home = cargo_home();
+        let places = [(&*home, "cargo"), (source, "."), (build, ".")];
         orders
             .compile
-            .extend([source, build].map(|path| format!("--remap-path-prefix={}=.", path.display())));
+            .extend(places.map(|(path, name)| format!("--remap-path-prefix={}={name}", path.display())));
         orders.compile.extend(match &request.phase {
+            Phase::Plain => Vec::new(),
             Phase::Instrument => vec![format!("-Cprofile-generate={}", stray_counts(build).display())],
             Phase::Refine(profile) | Phase::Apply(profile) => {
                 vec![format!("-Cprofile-use={}", profile.display()), format!("-Cllvm-args={LLVM_EVIDENCE}")]

@@ -12,7 +12,9 @@ use serde::{Deserialize, Serialize};
 use super::{Conditions, Run, Workload};
 use crate::builder::Variant;
 use crate::error::{At, Result, survivable};
-use crate::recipe::Check;
+use crate::recipe::{Check, Role};
+use crate::record::Outputs;
+use crate::source::cargo_home;
 use crate::store::{Digest, Key, Step, Store, files};
 
 const STATUS: &str = "the exit status";
@@ -46,17 +48,31 @@ pub struct Checked {
     pub compared: bool,
     /// The highest peak memory of any case.
     pub memory: u64,
+    /// What each case gave.
+    #[serde(default)]
+    parts: Vec<Parts>,
 }
 
 impl Checked {
     fn of_case(parts: &Parts, unsteady: &BTreeSet<String>, memory: u64) -> Self {
         let compared =
             unsteady.is_empty() || parts.keys().any(|part| part != STATUS && !unsteady.contains(part));
-        Self { fault: None, unsteady: unsteady.clone(), compared, memory }
+        Self { fault: None, unsteady: unsteady.clone(), compared, memory, parts: Vec::new() }
+    }
+
+    /// What a record keeps, so that a copy of the variant can be checked with no generic build at hand.
+    pub fn outputs(&self, workload: &Workload) -> Outputs {
+        Outputs {
+            workload: workload.name().into(),
+            held_out: workload.spec.role == Role::Bench,
+            unsteady: self.unsteady.clone(),
+            digests: self.parts.iter().map(|parts| steady_digest(parts, &self.unsteady)).collect(),
+        }
     }
 
     fn and(mut self, other: Self) -> Self {
         self.unsteady.extend(other.unsteady);
+        self.parts.extend(other.parts);
         Self {
             fault: self.fault.or(other.fault),
             compared: self.compared || other.compared,
@@ -110,7 +126,7 @@ impl Workload {
                     if !differing(expected, &parts).is_subset(&unsteady) {
                         self.explain(run, &parts, generic, &rules, &mut unsteady)?;
                     }
-                    Ok(Checked::of_case(expected, &unsteady, memory))
+                    Ok(Checked { parts: vec![parts], ..Checked::of_case(expected, &unsteady, memory) })
                 }))?;
                 Ok(match each {
                     Ok(each) => each.into_iter().fold(Checked::default(), Checked::and),
@@ -122,6 +138,24 @@ impl Workload {
             step.forget()?;
         }
         Ok(step)
+    }
+
+    /// Fails unless `variant` gives what was `recorded`.
+    pub fn repeat(&self, recorded: &Outputs, variant: &Variant, store: &Store) -> Result<()> {
+        let rules = self.rules(variant, store);
+        if recorded.digests.len() != self.cases.len() {
+            return Err(crate::error::failed!("workload `{}` has other inputs than in the run", self.name()));
+        }
+        let each = self.for_each_case(|index| {
+            let parts = self.run(index, variant, store, Conditions::default())?.expected()?.parts(&rules)?;
+            match steady_digest(&parts, &recorded.unsteady) == recorded.digests[index] {
+                true => Ok(()),
+                false => {
+                    Err(crate::error::failed!("{} gives other output than in the run", self.describe(index)))
+                }
+            }
+        });
+        each.map(drop)
     }
 
     /// Puts a difference down to the generic build's own unsteadiness, or else fails and shows it.
@@ -186,6 +220,11 @@ impl Workload {
         }
         rules.push((literal(&store.path("build/source"), "/"), ""));
         rules.push((literal(&store.path("build"), ""), "."));
+        rules.push((literal(&cargo_home(), "/"), "cargo/"));
+        let keyed = regex::escape(&files::text_of(store.path(""))) + "(steps|scratch)/[0-9a-f]{16}";
+        rules.push((Regex::new(&keyed).expect("escaped"), "{work}"));
+        let times = [&self.spec.time, &self.spec.phase_pattern].into_iter().flatten();
+        rules.extend(times.map(|pattern| (pattern.0.0.clone(), "")));
         rules.extend(
             self.spec
                 .ignore
@@ -262,6 +301,11 @@ impl Run<'_> {
     }
 }
 
+fn steady_digest(parts: &Parts, unsteady: &BTreeSet<String>) -> String {
+    let steady: Vec<_> = parts.iter().filter(|(part, _)| !unsteady.contains(*part)).collect();
+    Key::new("output").with(&steady).digest().short().into()
+}
+
 fn differing(one: &Parts, other: &Parts) -> BTreeSet<String> {
     one.keys().chain(other.keys()).filter(|part| one.get(*part) != other.get(*part)).cloned().collect()
 }
@@ -271,7 +315,12 @@ fn first_difference([theirs, ours]: [&Path; 2], rules: &[Rules; 2]) -> Result<[S
     let (mut theirs, mut ours) = (rules[1].lines(theirs)?.flatten(), rules[0].lines(ours)?.flatten());
     let pairs =
         std::iter::from_fn(|| Some([theirs.next(), ours.next()]).filter(|pair| *pair != [None, None]));
-    let (index, pair) = pairs.enumerate().find(|(_, [one, other])| one != other).unwrap_or_default();
+    let mut start = 0;
+    let differs = |(_, [one, other]): &(usize, [Option<Vec<u8>>; 2])| {
+        start += one.as_ref().filter(|_| one == other).map_or(0, Vec::len);
+        one != other
+    };
+    let (index, pair) = pairs.enumerate().find(differs).unwrap_or_default();
     let shared = pair[0]
         .iter()
         .flatten()
@@ -279,6 +328,10 @@ fn first_difference([theirs, ours]: [&Path; 2], rules: &[Rules; 2]) -> Result<[S
         .take_while(|(one, other)| one == other)
         .count();
     Ok(pair.map(|line| match line {
+        Some(line) if line.contains(&0) || str::from_utf8(&line).is_err() => {
+            let near: Vec<_> = line.iter().skip(shared).take(12).map(|byte| format!("{byte:02x}")).collect();
+            format!("byte {}: {}", start + shared, near.join(" "))
+        }
         Some(line) => {
             let near = &line[shared.saturating_sub(60)..line.len().min(shared + 60)];
             format!("line {}: {}", index + 1, String::from_utf8_lossy(near).trim_end().escape_debug())

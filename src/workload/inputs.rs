@@ -7,7 +7,7 @@ use walkdir::WalkDir;
 
 use crate::builder::Variant;
 use crate::error::Result;
-use crate::recipe::{Places, WorkloadSpec};
+use crate::recipe::{Origin, Places, WorkloadSpec};
 use crate::source::is_source_folder;
 use crate::store::files;
 
@@ -22,9 +22,10 @@ pub(super) fn check_commands(spec: &WorkloadSpec, places: &Places, programs: &[P
         digest: Default::default(),
     };
     let mut for_setup = any_variant.places(places.clone());
-    let has_inputs = !spec.inputs.is_empty() || spec.generate.is_some();
+    let fed = spec.compiled_by.as_deref().unwrap_or(spec);
+    let has_inputs = !fed.inputs.is_empty() || fed.generate.is_some();
     for (name, _) in
-        [("input", has_inputs), ("data", spec.setup.is_some())].into_iter().filter(|(_, given)| *given)
+        [("input", has_inputs), ("data", fed.setup.is_some())].into_iter().filter(|(_, given)| *given)
     {
         for_setup = for_setup.with(name, "");
     }
@@ -58,24 +59,29 @@ pub(super) fn check_commands(spec: &WorkloadSpec, places: &Places, programs: &[P
     })
 }
 
-/// The files that `patterns` match, in order of name within each.
 pub(super) fn expand(
     spec: &WorkloadSpec,
     key: &str,
     patterns: &[String],
     places: &Places,
 ) -> Result<Vec<PathBuf>> {
+    matching_files(patterns, places, &spec.folder, &spec.origin.at(key))
+}
+
+/// The files that `patterns` match, in order of name within each.
+pub fn matching_files(
+    patterns: &[String],
+    places: &Places,
+    folder: &Path,
+    origin: &Origin,
+) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     for (index, pattern) in patterns.iter().enumerate() {
-        let blame = |message: String| spec.origin.at(&format!("{key}.{index}")).error(message);
+        let blame = |message: String| origin.at(&index.to_string()).error(message);
         places.check(pattern).map_err(blame)?;
-        let matches =
-            matching(pattern.trim(), places, &spec.folder).map_err(|cause| blame(cause.to_string()))?;
+        let matches = matching(pattern.trim(), places, folder).map_err(|cause| blame(cause.to_string()))?;
         if matches.is_empty() {
-            return Err(blame(format!(
-                "no file matches {}",
-                spec.folder.join(places.fill(pattern)).display()
-            )));
+            return Err(blame(format!("no file matches {}", folder.join(places.fill(pattern)).display())));
         }
         found.extend(matches);
         if found.len() > MOST_INPUTS {
@@ -133,11 +139,13 @@ pub(super) fn named_files(spec: &WorkloadSpec, places: &Places) -> Result<Vec<Pa
     if let Some(absent) = stdin.filter(|stdin| !files::text_of(stdin).contains('{') && !stdin.exists()) {
         return Err(spec.origin.at("stdin").error(format!("there is no file {}", absent.display())));
     }
-    let words = filled_words(spec, places);
+    files_in(&filled_words(spec, places), &spec.folder)
+}
+
+pub(super) fn files_in(words: &[String], folder: &Path) -> Result<Vec<PathBuf>> {
     let pieces =
         words.iter().flat_map(|word| word.split(['=', ' ', '<', '@', ';', '\'', '"']).chain([word.as_str()]));
-    let paths = pieces
-        .map(|piece| spec.folder.join(piece))
-        .filter(|path| path.is_file() && !path.starts_with("/proc"));
+    let paths =
+        pieces.map(|piece| folder.join(piece)).filter(|path| path.is_file() && !path.starts_with("/proc"));
     paths.map(|path| files::real_path(&path)).collect()
 }

@@ -5,18 +5,24 @@ mod generate;
 mod inputs;
 mod parallel;
 mod run;
+mod template;
+mod timing;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 pub use check::Checked;
+pub use inputs::matching_files;
 pub use parallel::for_each_workload;
 pub use run::Conditions;
 use run::Run;
+pub use template::Template;
+pub use timing::{Halt, Timing};
 
-use crate::builder::{Harness, Variant};
+use crate::builder::{Harness, Runner, Variant};
 use crate::error::Result;
 use crate::recipe::{Places, WorkloadSpec};
+use crate::record::Volume;
 use crate::source::{self, Source};
 use crate::store::{Digest, Key, Store, files};
 
@@ -28,10 +34,17 @@ pub struct Workload {
     pub cases: Vec<Case>,
     /// Over all that its runs depend on, except the variant.
     pub key: Digest,
+    /// The same in any folder: over its command and the contents of its files.
+    pub identity: Digest,
     /// The files that it reads.
     pub files: BTreeSet<PathBuf>,
     /// `{source}` and the corpora.
     places: Places,
+    runner: Runner,
+    /// The size of its generated input.
+    pub volume: Option<Volume>,
+    /// The workload whose `{out}` this one runs.
+    compiled_by: Option<Box<Workload>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -47,27 +60,82 @@ impl Workload {
     pub fn resolve(
         spec: &WorkloadSpec,
         places: &Places,
-        programs: &[PathBuf],
+        (programs, runner): (&[PathBuf], &Runner),
         store: &Store,
     ) -> Result<Self> {
+        let places = &spec.settled.places(places.clone());
         inputs::check_commands(spec, places, programs)?;
         let mut inputs = inputs::expand(spec, "inputs", &spec.inputs, places)?;
-        if let Some(generate) = &spec.generate {
-            inputs.extend(generate::files(spec, generate, store)?);
-        }
+        let generated = spec.generate.as_ref().map(|generate| generate::files(spec, generate, places, store));
+        let (generated, volume) = generated.transpose()?.unzip();
         let mut files: BTreeSet<_> = inputs.iter().cloned().collect();
         files.extend(inputs::expand(spec, "depends", &spec.depends, places)?);
         files.extend(inputs::named_files(spec, places)?);
-        let mut key = Key::new("workload").with(spec).with(&inputs).with(&inputs::filled_words(spec, places));
-        for file in &files {
-            key = key.with(&Digest::of_file(file)?);
-        }
+        // A generated file's path is its step's key, which stands for its contents.
+        inputs.extend(generated.into_iter().flatten());
+        let mut key = Key::new("workload")
+            .with(spec)
+            .with(&inputs)
+            .with(&inputs::filled_words(spec, places))
+            .with(runner);
+        let mut contents = files.iter().map(|file| Digest::of_file(file)).collect::<Result<Vec<_>>>()?;
+        key = key.with(&contents);
+        contents.sort();
+        let identity = Key::new("workload")
+            .with(&spec.run)
+            .with(&spec.generate)
+            .with(&inputs.len())
+            .with(&contents)
+            .digest();
         let mut cases: Vec<_> =
             inputs.into_iter().map(|input| Case { input: Some(input), ..Case::default() }).collect();
         if cases.is_empty() {
             cases.push(Case::default());
         }
-        Ok(Self { spec: spec.clone(), cases, key: key.digest(), files, places: places.clone() })
+        let (places, runner) = (places.clone(), runner.clone());
+        let mut workload = Self {
+            spec: spec.clone(),
+            cases,
+            key: key.digest(),
+            identity,
+            files,
+            places,
+            runner,
+            volume,
+            compiled_by: None,
+        };
+        if let Some(compile) = &spec.compiled_by {
+            // Its own name keeps its folders apart from those of the workload that times the compiling.
+            let compile =
+                WorkloadSpec { name: format!("{}, for its programs", compile.name), ..*compile.clone() };
+            workload.follow(Self::resolve(&compile, &workload.places, (programs, &workload.runner), store)?);
+        }
+        Ok(workload)
+    }
+
+    fn follow(&mut self, compile: Self) {
+        self.key = Key::new("program").with(&self.key).with(&compile.key).digest();
+        self.cases.clone_from(&compile.cases);
+        self.files.extend(compile.files.iter().cloned());
+        self.compiled_by = Some(compile.into());
+    }
+
+    /// Whether it runs what the subject compiled, and not the subject.
+    pub fn is_program(&self) -> bool {
+        self.compiled_by.is_some()
+    }
+
+    /// For a program: the folder into which `variant` compiled case number `index`.
+    pub fn emitted(&self, index: usize, variant: &Variant, store: &Store) -> Result<Option<PathBuf>> {
+        let Some(compile) = &self.compiled_by else { return Ok(None) };
+        let step = store.quiet_step(
+            Key::new("emit").with(&compile.key).with(&index).with(&variant.digest),
+            |folder| {
+                let run = compile.run(index, variant, store, Conditions::default())?.expected()?;
+                files::rename(&run.folder.join("out"), &folder.join("out"))
+            },
+        )?;
+        Ok(Some(step.folder.join("out")))
     }
 
     pub fn name(&self) -> &str {
@@ -88,6 +156,10 @@ impl Workload {
         source: Option<(&Source, &Digest)>,
         store: &Store,
     ) -> Result<()> {
+        if let Some(mut compile) = self.compiled_by.take() {
+            compile.set_up(generic, source, store)?;
+            self.follow(*compile);
+        }
         let source = self.spec.self_compile.as_ref().map(|_| {
             source
                 .ok_or_else(|| self.spec.origin.at("self-compile").error("this needs a recipe with a source"))
@@ -108,7 +180,7 @@ impl Workload {
                 source.iter().try_for_each(|(source, _)| source::copy(&source.root, &data, &|_| true))?;
                 let Some(setup) = &self.spec.setup else { continue };
                 let case = Case { data: Some(data.clone()), ..case.clone() };
-                let places = self.places_for(&case, generic);
+                let places = self.places_for(&case, generic, &[]);
                 let cmd = self.command(
                     setup.words(),
                     &places,
@@ -129,6 +201,10 @@ impl Workload {
     /// Whether its time is the subject's own, so that it can be raced or benchmarked.
     pub fn is_timed(&self) -> bool {
         !self.spec.is_cargo_test()
+    }
+
+    pub fn is_emulated(&self) -> bool {
+        self.runner.is_emulated
     }
 
     /// Whether it would get in another run's way.

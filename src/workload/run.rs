@@ -1,6 +1,7 @@
 //! One run of one case against one variant.
 
 use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -13,7 +14,9 @@ use crate::store::{Store, files};
 use crate::toolchain::SAVE_AND_DIE;
 
 /// The most that one run may print.
-const MOST_OUTPUT: u64 = 1 << 30;
+pub(super) const MOST_OUTPUT: u64 = 1 << 30;
+/// How much of the end of each stream is searched for a pattern.
+const MOST_SEARCHED: u64 = 16 << 20;
 /// How long a server has between its stop signal and SIGKILL.
 const GRACE: Duration = Duration::from_secs(10);
 
@@ -34,15 +37,23 @@ pub struct Run<'a> {
     pub(super) variant: &'a Variant,
     pub(super) store: &'a Store,
     pub(super) folder: PathBuf,
+    /// For a program: the folder that it was compiled into.
+    pub(super) emitted: Option<PathBuf>,
+    /// False for a phase's command, which need not print what the whole does.
+    is_whole: bool,
     places: Places,
     cmd: Option<Cmd>,
 }
 
 impl Workload {
-    pub(super) fn places_for(&self, case: &Case, variant: &Variant) -> Places {
+    /// `collect` is for a runner that must be told the variables which it is to pass on.
+    pub(super) fn places_for(&self, case: &Case, variant: &Variant, collect: &[(String, String)]) -> Places {
+        let variables = collect.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        let for_runner = Places::default().with_words("env", variables).with("folder", &self.spec.folder);
+        let places = variant.places_behind(&for_runner.fill_words(&self.runner.words), self.places.clone());
         let given = [("input", &case.input), ("data", &case.data)];
         let given = given.into_iter().filter_map(|(name, path)| Some((name, path.as_ref()?)));
-        given.fold(variant.places(self.places.clone()), |places, (name, path)| places.with(name, path))
+        given.fold(places, |places, (name, path)| places.with(name, path))
     }
 
     /// One of the workload's commands. It does not train unless it is told to.
@@ -75,13 +86,25 @@ impl Workload {
         store: &'a Store,
         conditions: Conditions<'_>,
     ) -> Result<Run<'a>> {
-        let case = &self.cases[index];
+        self.run_as(None, index, variant, store, conditions)
+    }
+
+    /// As [`Workload::run`], with a phase's command in place of the workload's own.
+    pub(super) fn run_as<'a>(
+        &'a self,
+        phase: Option<&CommandLine>,
+        index: usize,
+        variant: &'a Variant,
+        store: &'a Store,
+        conditions: Conditions<'_>,
+    ) -> Result<Run<'a>> {
+        let (case, emitted) = (&self.cases[index], self.emitted(index, variant, store)?);
         let name = crate::store::Key::new(self.name()).with(&self.key).digest();
         let folder = store.scratch(&format!("{}-{index}", name.short()))?;
         ["out", "scratch"].iter().try_for_each(|name| files::create_folder(&folder.join(name)))?;
         let places = self
-            .places_for(case, variant)
-            .with("out", folder.join("out"))
+            .places_for(case, variant, conditions.collect)
+            .with("out", emitted.clone().unwrap_or(folder.join("out")))
             .with("scratch", folder.join("scratch"));
         let mut run = Run {
             outcome: Outcome::default(),
@@ -90,6 +113,8 @@ impl Workload {
             variant,
             store,
             folder,
+            emitted,
+            is_whole: phase.is_none(),
             places,
             cmd: None,
         };
@@ -102,7 +127,7 @@ impl Workload {
             Some(tests) => self
                 .command(&tests.words, &run.places, variant, &tests.folder)
                 .hidden_env(tests.aim_at(variant)?),
-            None => run.command(&self.spec.run),
+            None => run.command(phase.unwrap_or(&self.spec.run)),
         };
         let stdin = self.spec.stdin.as_ref().map(|file| run.working_folder().join(run.places.fill(file)));
         cmd = cmd.stdin(stdin).hidden_env(conditions.collect.iter().cloned());
@@ -121,18 +146,37 @@ impl Workload {
 impl Run<'_> {
     /// This run, unless it ended in a way that the recipe does not expect.
     pub fn expected(self) -> Result<Self> {
-        let statuses = &self.workload.spec.status;
-        if self.outcome.ending.code().is_some_and(|code| statuses.contains(&code)) {
-            return Ok(self);
+        let (spec, cmd) = (&self.workload.spec, self.cmd.as_ref().expect("set when the run finished"));
+        let failure = || self.failure(cmd, self.outcome, ["stdout", "stderr"]);
+        if self.outcome.ending.code().is_some_and(|code| spec.status.contains(&code)) {
+            return match spec.expect.as_ref().filter(|_| self.is_whole) {
+                Some(pattern) if !pattern.0.is_match(&self.printed()?) => {
+                    Err(failure()?.advise(format!("It did not print what `expect` asks for: {}", pattern.0)))
+                }
+                _ => Ok(self),
+            };
         }
-        let cmd = self.cmd.as_ref().expect("set when the run finished");
-        let error = self.failure(cmd, self.outcome, ["stdout", "stderr"])?;
+        let error = failure()?;
         Err(match self.outcome.ending.code() {
             Some(code) => {
                 error.advise(format!("If that is meant to happen, add {code} to the workload's `status`."))
             }
             None => error,
         })
+    }
+
+    /// The end of standard output, and then that of standard error.
+    pub(super) fn printed(&self) -> Result<Vec<u8>> {
+        let mut text = Vec::new();
+        for path in ["stdout", "stderr"].map(|name| self.folder.join(name)) {
+            let read = File::open(&path).and_then(|mut file| {
+                file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(MOST_SEARCHED)))?;
+                file.read_to_end(&mut text)
+            });
+            read.at("read", &path)?;
+            text.push(b'\n');
+        }
+        Ok(text)
     }
 
     /// Where the subject, compiling itself, left the second-stage compiler.
@@ -209,8 +253,8 @@ impl Run<'_> {
         let mut kept = File::options().append(true).open(log.path()).at("open", log.path())?;
         let mut last_lines = String::new();
         for stream in streams.map(|name| self.folder.join(name)) {
-            let copied = File::open(&stream)
-                .and_then(|file| std::io::copy(&mut std::io::Read::take(file, MOST_KEPT), &mut kept));
+            let copied =
+                File::open(&stream).and_then(|file| std::io::copy(&mut file.take(MOST_KEPT), &mut kept));
             if copied.at("write", log.path())? > 0 {
                 last_lines = tail(&stream);
             }

@@ -106,6 +106,7 @@ impl<L: Language> Bitcode<L> {
                 .map(|(version, _)| (L::NAME.to_string(), version.clone()))
                 .collect::<BTreeMap<_, _>>(),
             cc: cc.clone().ok(),
+            runner: None,
             settings: settings(L::NAME, recipe, source, source.root.join(".git").exists())
                 .with(&versions)
                 .with(&cc.as_ref().ok())

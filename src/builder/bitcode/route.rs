@@ -49,14 +49,20 @@ impl Route {
         let words = |words: &[&str]| words.iter().map(|word| word.to_string()).collect::<Vec<_>>();
         match &request.phase {
             Phase::Instrument => (vec![words(&["-passes=pgo-instr-gen,instrprof"])], words(&["-O0"])),
-            Phase::Refine(profile) | Phase::Apply(profile) => {
-                let profile = format!("-pgo-test-profile-file={}", profile.display());
+            phase => {
                 let cpu: Vec<_> = request.optimize.cpu.iter().map(|cpu| format!("-mcpu={cpu}")).collect();
                 // A second run, so that every pass starts out knowing what is hot.
                 let optimize = words(&["-passes=pgo-icall-prom,default<O3>"]);
                 let optimize = [optimize, cpu.clone(), request.optimize.flags.clone()].concat();
                 let generate = [words(&["-O3", "-function-sections"]), cpu].concat();
-                (vec![words(&["-passes=pgo-instr-use", &profile, LLVM_EVIDENCE]), optimize], generate)
+                let annotate = match phase {
+                    Phase::Refine(profile) | Phase::Apply(profile) => {
+                        let profile = format!("-pgo-test-profile-file={}", profile.display());
+                        Some(words(&["-passes=pgo-instr-use", &profile, LLVM_EVIDENCE]))
+                    }
+                    _ => None,
+                };
+                (annotate.into_iter().chain([optimize]).collect(), generate)
             }
         }
     }

@@ -15,8 +15,8 @@ pub use open::target_folder;
 
 use super::{Builder, Made, Project, Site, in_build};
 use crate::error::{At, Result, failed};
-use crate::process::{Cmd, Log};
-use crate::recipe::{Build, CommandLine, CompilerChoice, Lto, Optimize};
+use crate::process::{Cmd, Log, cores, machine};
+use crate::recipe::{Build, CommandLine, CompilerKind, Lto, Optimize};
 use crate::shim::orders::{Orders, Role};
 use crate::store::{Key, Store, files};
 use crate::toolchain::{Profiler, Request, Rustc, Survey, Toolchain};
@@ -59,6 +59,10 @@ impl Cargo {
             .hidden_env([("CARGO_BUILD_BUILD_DIR", site.path("target"))])
             .hidden_env([("CARGO_CACHE_RUSTC_INFO", "0"), ("CARGO_INCREMENTAL", "0")])
             .env("RUSTC_WRAPPER", site.path("shims/rustc"));
+        // Cargo knows a container's share of the processors, but not of the memory.
+        if cores() < machine().cores && super::variable(&self.build, "CARGO_BUILD_JOBS").is_none() {
+            cmd = cmd.hidden_env([("CARGO_BUILD_JOBS", cores().to_string())]);
+        }
         if request.is_some_and(|request| request.toolchain.c.is_some()) {
             // The `cc` crate splits these at spaces, so the shims are found through PATH.
             let triple = self.project.target.replace(['-', '.'], "_");
@@ -162,10 +166,10 @@ impl Builder for Cargo {
             plain.versions.insert("llvm-profdata".into(), profdata.version.clone());
         }
         let mut survey = Survey::default();
-        let choice = self.optimize.compiler;
+        let choice = self.optimize.compiler.kind;
         if let Some(own) = self.project.cc.as_ref().filter(|_| self.has_c) {
             let mut why = "the project's own C compiler was used".to_string();
-            if matches!(choice, CompilerChoice::Auto | CompilerChoice::Clang)
+            if matches!(choice, CompilerKind::Auto | CompilerKind::Clang)
                 && self.project.target == self.rustc.host
             {
                 let optimize = Optimize { lto: Lto::Off, ..self.optimize.clone() };
@@ -180,7 +184,7 @@ impl Builder for Cargo {
                         survey.missing.push(missing);
                     }
                 }
-                if choice == CompilerChoice::Clang {
+                if choice == CompilerKind::Clang {
                     return Ok(survey);
                 }
             }

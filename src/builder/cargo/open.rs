@@ -147,6 +147,12 @@ impl Cargo {
             programs: products.iter().map(Product::place).collect(),
             tools: BTreeMap::from([("rustc".into(), rustc.version.clone())]),
             settings: settings.digest(),
+            runner: config.runner(&*target).map_err(bad_config)?.map(|runner| {
+                [files::text_of(&runner.path)]
+                    .into_iter()
+                    .chain(runner.args.iter().map(files::text_of))
+                    .collect()
+            }),
             target,
             roots,
             cc,

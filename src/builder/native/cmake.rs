@@ -13,9 +13,13 @@ impl Steps for Cmake {
     const FOLDER: &str = "out";
 
     fn configure(&self, build: &Build, _: &Path) -> Vec<Vec<String>> {
+        let processor = build.target.iter().filter_map(|target| target.split('-').next());
+        let cross = processor.flat_map(|name| {
+            ["-DCMAKE_SYSTEM_NAME=Linux".into(), format!("-DCMAKE_SYSTEM_PROCESSOR={name}")]
+        });
         vec![words(
             &["cmake", "-S", "{source}", "-B", ".", "-DCMAKE_BUILD_TYPE=Release"],
-            &[&build.configure],
+            &[&cross.collect::<Vec<_>>(), &build.configure],
         )]
     }
 

@@ -17,12 +17,14 @@ pub use script::Script;
 use super::{Builder, Made, Project, Site, in_build, settings, variable};
 use crate::error::{Result, failed, survivable, usage};
 use crate::process::{Cmd, Log, cores};
-use crate::recipe::{Build, CommandLine, CompilerChoice, Optimize, Origin, Places, Recipe};
+use crate::recipe::{Build, CommandLine, CompilerKind, Optimize, Origin, Places, Recipe};
 use crate::shim::orders::CONFIGURING;
 use crate::source::{self, Source};
 use crate::store::{Key, Store, files};
 use crate::toolchain::elf::Binary;
-use crate::toolchain::{CCompiler, Family, Missing, Request, Survey, version_of};
+use crate::toolchain::{
+    CCompiler, Family, Missing, Request, Survey, Toolchain, debian_triple, is_foreign, version_of,
+};
 
 /// What sets one C build system apart from the others.
 pub trait Steps: Sync {
@@ -73,8 +75,15 @@ impl<S: Steps> Native<S> {
             let inherited = || shell_words::split(&variable(build, name)?).ok();
             given.as_ref().map(|line| line.words().to_vec()).or_else(inherited)
         };
-        let cc = compiler(&build.cc, "CC").unwrap_or(vec!["cc".into()]);
-        let own = CCompiler::probe(&cc, compiler(&build.cxx, "CXX").as_deref())?;
+        // With a target, `CC` in the environment is the build machine's.
+        let cross = build.target.as_ref().map(|target| vec![format!("{}-gcc", debian_triple(target))]);
+        let own = match cross.filter(|_| build.cc.is_none()) {
+            Some(cc) => CCompiler::probe(&cc, build.cxx.as_ref().map(CommandLine::words))?,
+            None => {
+                let cc = compiler(&build.cc, "CC").unwrap_or(vec!["cc".into()]);
+                CCompiler::probe(&cc, compiler(&build.cxx, "CXX").as_deref())?
+            }
+        };
         let mut tools = BTreeMap::new();
         tools.extend(own.iter().map(|own| ("cc".to_string(), own.version.clone())));
         for (tool, _) in S::TOOLS {
@@ -91,6 +100,7 @@ impl<S: Steps> Native<S> {
             roots: if source.fetched.is_some() { Vec::new() } else { vec![source.root.clone()] },
             programs: build.bin.iter().map(place).collect(),
             cc: own.clone().ok(),
+            runner: None,
             settings: settings(S::NAME, recipe, source, source.root.join(".git").exists())
                 .with(&own.as_ref().ok())
                 .with(&tools)
@@ -109,12 +119,16 @@ impl<S: Steps> Native<S> {
         })
     }
 
+    fn names_compiler(&self) -> bool {
+        self.build.cc.is_some() || self.build.target.is_some()
+    }
+
     /// The commands that configure the project, and those that compile and install it.
     fn commands(&self, request: Option<&Request<'_>>, site: &Site<'_>) -> Result<(Vec<Cmd>, Vec<Cmd>)> {
         let own = self.own.clone().map_err(Missing::into_error)?;
         let flags = request.map(|request| shims::orders(request, site)).unwrap_or_default();
         let [cc, cxx] = match request {
-            Some(request) => shims::names(request).map(|name| vec![name.to_string()]),
+            Some(request) => shims::names(request).map(|name| vec![name]),
             None => [own.cc, own.cxx],
         };
         let places = Places::default()
@@ -135,11 +149,11 @@ impl<S: Steps> Native<S> {
             cmd = cmd.secret_env(self.build.env.iter().map(|(name, value)| (name, places.fill(value))));
             // An outer make's jobserver is closed to us, and its options are not this build's.
             cmd = ["MAKEFLAGS", "MFLAGS", "MAKELEVEL", "DESTDIR"].into_iter().fold(cmd, Cmd::without_env);
-            if request.is_some() || self.build.cc.is_some() {
-                cmd = cmd.env("CC", cc.join(" ")).env("CXX", cxx.join(" "));
+            if request.is_some() || self.names_compiler() {
+                cmd =
+                    cmd.env("CC", cc.join(" ")).env("CXX", cxx.join(" ")).first_on_path(&site.path("shims"));
             }
-            let shimmed = request.is_some() || self.build.cc.is_some();
-            Ok(if shimmed { cmd.first_on_path(&site.path("shims")) } else { cmd })
+            Ok(cmd)
         };
         let configure = self.steps.configure(&self.build, &self.source);
         let install = self.build.install.as_ref().map(|line| line.words().to_vec());
@@ -259,26 +273,36 @@ impl<S: Steps> Builder for Native<S> {
         let optimize = &self.optimize;
         let own_toolchain = || {
             let found = own.clone().toolchain(optimize, store)?;
-            Ok(found.map(|toolchain| crate::toolchain::Toolchain { pin: Some("own".into()), ..toolchain }))
+            Ok(found.map(|toolchain| Toolchain { pin: Some("own".into()), ..toolchain }))
         };
-        let clang = || own.clang_toolchain(None, optimize, store);
+        let major = optimize.compiler.major;
+        let clang = || own.clang_toolchain(major, optimize, store);
         let is_native = own.target.starts_with(std::env::consts::ARCH) && own.target.ends_with("gnu");
         let needs_clang = optimize.context_sensitive;
-        let candidates = match (optimize.compiler, own.family) {
-            (CompilerChoice::Gcc, _) | (CompilerChoice::Own, Family::Gcc) if needs_clang => {
+        let swaps = needs_clang || major.is_some() || optimize.compiler.kind == CompilerKind::Clang;
+        if is_foreign(&own.target) && own.family == Family::Gcc && swaps {
+            return Err(usage!("a cross build uses its own compiler; name another with `build.cc`"));
+        }
+        let candidates = match (optimize.compiler.kind, own.family) {
+            (CompilerKind::Gcc, _) | (CompilerKind::Own, Family::Gcc) if needs_clang => {
                 return Err(usage!("`optimize.context-sensitive` needs clang"));
             }
-            (CompilerChoice::Gcc, Family::Clang) => match CCompiler::probe(&["gcc".into()], None)? {
-                Ok(gcc) => vec![gcc.toolchain(optimize, store)?],
-                Err(missing) => vec![Err(missing)],
-            },
-            (CompilerChoice::Clang, Family::Gcc) => vec![clang()?],
-            (CompilerChoice::Auto, Family::Gcc) if needs_clang => vec![clang()?],
-            (CompilerChoice::Auto, Family::Gcc) if is_native => vec![clang()?, own_toolchain()?],
+            (CompilerKind::Gcc, family) if family == Family::Clang || major.is_some() => {
+                match CCompiler::probe(&[optimize.compiler.to_string()], None)? {
+                    Ok(gcc) => vec![gcc.toolchain(optimize, store)?],
+                    Err(missing) => vec![Err(missing)],
+                }
+            }
+            (CompilerKind::Clang, family) if family == Family::Gcc || major.is_some() => vec![clang()?],
+            (CompilerKind::Auto, Family::Gcc) if needs_clang => vec![clang()?],
+            (CompilerKind::Auto, Family::Gcc) if is_native => vec![clang()?, own_toolchain()?],
             _ => vec![own_toolchain()?],
         };
         for candidate in candidates {
             match candidate {
+                Ok(toolchain) if major.is_some() => {
+                    survey.usable.push(Toolchain { pin: Some(optimize.compiler.to_string()), ..toolchain })
+                }
                 Ok(toolchain) => survey.usable.push(toolchain),
                 Err(missing) => survey.missing.push(missing),
             }
@@ -290,8 +314,9 @@ impl<S: Steps> Builder for Native<S> {
         let (configure, compile) = self.commands(request, site)?;
         let added = request.map(|request| {
             let flags = shims::orders(request, site);
-            let flags =
-                shell_words::join([flags.defaults, flags.compile, flags.link, flags.program].concat());
+            let flags = shell_words::join(
+                [flags.real, flags.defaults, flags.compile, flags.link, flags.program].concat(),
+            );
             format!("{} also gets: {flags}", request.toolchain.label)
         });
         Ok(configure.iter().chain(&compile).map(Cmd::to_string).chain(added).collect())
@@ -302,7 +327,7 @@ impl<S: Steps> Builder for Native<S> {
         [S::FOLDER, "prefix"].iter().try_for_each(|name| files::create_folder(&site.path(name)))?;
         match (request, &self.own) {
             (Some(request), _) => shims::install(request, site, log)?,
-            (None, Ok(own)) if self.build.cc.is_some() => shims::install_plain(own, site)?,
+            (None, Ok(own)) if self.names_compiler() => shims::install_plain(own, site)?,
             (None, _) => {}
         }
         let (configure, compile) = self.commands(request, site)?;

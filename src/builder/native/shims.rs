@@ -16,8 +16,19 @@ fn compiler<'a>(request: &Request<'a>) -> &'a CCompiler {
 }
 
 /// What `CC` and `CXX` are set to. Build systems guess a compiler's kind from its name.
-pub(super) fn names(request: &Request<'_>) -> [&'static str; 2] {
-    if compiler(request).family == Family::Clang { ["clang", "clang++"] } else { ["gcc", "g++"] }
+pub(super) fn names(request: &Request<'_>) -> [String; 2] {
+    match compiler(request) {
+        cross if crate::toolchain::is_foreign(&cross.target) => cross_names(cross),
+        own => plain_names(own).map(String::from),
+    }
+}
+
+fn plain_names(compiler: &CCompiler) -> [&'static str; 2] {
+    if compiler.family == Family::Clang { ["clang", "clang++"] } else { ["gcc", "g++"] }
+}
+
+fn cross_names(compiler: &CCompiler) -> [String; 2] {
+    plain_names(compiler).map(|name| format!("{}-{name}", crate::toolchain::debian_triple(&compiler.target)))
 }
 
 pub(super) fn orders(request: &Request<'_>, site: &Site<'_>) -> Orders {
@@ -34,7 +45,8 @@ pub(super) fn install(request: &Request<'_>, site: &Site<'_>, log: &Log) -> Resu
     for tool in ["ar", "ranlib", "nm"] {
         let Some(real) = compiler.binutil(tool) else { continue };
         let forward = Orders { real: vec![files::text_of(real)], ..Orders::default() };
-        for name in [tool.into(), format!("llvm-{tool}"), format!("gcc-{tool}")] {
+        let prefixed = format!("{}-{tool}", crate::toolchain::debian_triple(&compiler.target));
+        for name in [tool.into(), format!("llvm-{tool}"), format!("gcc-{tool}"), prefixed] {
             site.store.install_shim(&site.path("shims").join(name), &forward)?;
         }
     }
@@ -51,7 +63,7 @@ pub(super) fn install_plain(compiler: &CCompiler, site: &Site<'_>) -> Result<()>
 
 fn stand_in(compiler: &CCompiler, orders: &Orders, site: &Site<'_>) -> Result<()> {
     let arch = compiler.target.split('-').next().unwrap_or_default();
-    let is_cross = arch != std::env::consts::ARCH;
+    let is_cross = crate::toolchain::is_foreign(&compiler.target);
     let triple = format!("({}-(\\w+-)?linux-\\w+-){}", regex::escape(arch), if is_cross { "" } else { "?" });
     let spelling =
         Regex::new(&format!(r"^{triple}(cc|c\+\+|gcc|g\+\+|clang|clang\+\+)(-[\d.]+)?$")).expect("valid");
@@ -60,10 +72,14 @@ fn stand_in(compiler: &CCompiler, orders: &Orders, site: &Site<'_>) -> Result<()
         .map(|path| files::name_of(path))
         .filter(|name| spelling.is_match(name))
         .collect();
-    names.extend(["gcc", "g++", "clang", "clang++"].map(String::from));
+    // In a cross build the plain names are the build machine's own compilers.
+    let plain = ["gcc", "g++", "clang", "clang++"].map(String::from);
+    names.extend(if is_cross { cross_names(compiler).to_vec() } else { plain.into() });
     names.into_iter().try_for_each(|name| {
         let real = if name.contains("++") { &compiler.cxx } else { &compiler.cc };
-        site.store
-            .install_shim(&site.path("shims").join(name), &Orders { real: real.clone(), ..orders.clone() })
+        site.store.install_shim(
+            &site.path("shims").join(name),
+            &Orders { real: [real.clone(), orders.real.clone()].concat(), ..orders.clone() },
+        )
     })
 }

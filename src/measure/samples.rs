@@ -1,0 +1,87 @@
+//! One workload's timings, and the results that are read from them.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::stats::{Estimate, median};
+use crate::record::{Cost, PhaseResult, WorkloadResult};
+use crate::workload::{Timing, Workload};
+
+/// A series for each side, in which equal places were run side by side.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Samples(pub Vec<Series>);
+
+/// Seconds for one run, each averaged over the inputs of a round.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct Series {
+    pub wall: Vec<f64>,
+    cpu: Vec<f64>,
+    memory: u64,
+    size: Option<u64>,
+    #[serde(default)]
+    pub phases: IndexMap<String, Series>,
+}
+
+impl Series {
+    /// Adds one round. A phase that a run did not report took no time in it.
+    pub(super) fn add(&mut self, round: &[Timing], exact_memory: bool) {
+        let rounds = self.wall.len();
+        for name in round.iter().flat_map(|timing| timing.phases.keys()) {
+            let unseen = || Self { wall: vec![0.0; rounds], cpu: vec![0.0; rounds], ..Self::default() };
+            self.phases.entry(name.clone()).or_insert_with(unseen);
+        }
+        for (name, phase) in &mut self.phases {
+            let costs = round.iter().map(|timing| timing.phases.get(name).copied().unwrap_or_default());
+            phase.add_costs(&costs.collect::<Vec<_>>(), exact_memory);
+        }
+        self.add_costs(&round.iter().map(|timing| timing.cost).collect::<Vec<_>>(), exact_memory);
+    }
+
+    fn add_costs(&mut self, costs: &[Cost], exact_memory: bool) {
+        let mean = |part: fn(&Cost) -> f64| costs.iter().map(part).sum::<f64>() / costs.len() as f64;
+        self.wall.push(mean(|cost| cost.wall));
+        self.cpu.push(mean(|cost| cost.cpu));
+        if exact_memory {
+            self.memory = costs.iter().map(|cost| cost.memory).fold(self.memory, u64::max);
+            self.size = costs.iter().map(|cost| cost.size).max().flatten();
+        }
+    }
+
+    pub(super) fn forget_times(&mut self) {
+        (self.wall, self.cpu) = Default::default();
+        self.phases.values_mut().for_each(Self::forget_times);
+    }
+
+    pub fn cost(&self) -> Cost {
+        Cost { wall: median(&self.wall), cpu: median(&self.cpu), memory: self.memory, size: self.size }
+    }
+}
+
+impl Samples {
+    pub fn pairs(&self) -> usize {
+        self.0[0].wall.len()
+    }
+
+    pub fn speedup(&self, baseline: usize, candidate: usize) -> Estimate {
+        Estimate::paired(&self.0[baseline].wall, &self.0[candidate].wall)
+    }
+
+    pub fn result(&self, workload: &Workload, baseline: usize, candidate: usize) -> WorkloadResult {
+        let (old, new) = (&self.0[baseline], &self.0[candidate]);
+        let phase = |(name, old): (&String, &Series)| {
+            let new = new.phases.get(name)?;
+            let is_timed = old.wall.iter().chain(&new.wall).all(|time| *time > 0.0);
+            let speedup = is_timed.then(|| Estimate::paired(&old.wall, &new.wall).interval());
+            Some(PhaseResult { name: name.clone(), speedup, baseline: old.cost(), candidate: new.cost() })
+        };
+        WorkloadResult {
+            name: workload.name().into(),
+            pairs: new.wall.len(),
+            speedup: self.speedup(baseline, candidate).interval(),
+            baseline: old.cost(),
+            candidate: new.cost(),
+            phases: old.phases.iter().filter_map(phase).collect(),
+            volume: workload.volume,
+        }
+    }
+}

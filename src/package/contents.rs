@@ -1,0 +1,83 @@
+//! What goes into a release archive.
+
+use std::path::Path;
+
+use crate::error::{Result, usage};
+use crate::pipeline::{LICENCES, Session};
+use crate::profile::bundle;
+use crate::recipe::Places;
+use crate::record::{Published, Record, Subject};
+use crate::store::{Digest, files};
+use crate::workload::matching_files;
+
+/// Copies the install tree out of the `out` folder, if it is still the one that passed the gates.
+pub fn tree(out: &Path, published: &Published, digest: &str, root: &Path) -> Result<()> {
+    let altered = || {
+        usage!("the result in {} was changed after it was published; run `pgoforge run` again", out.display())
+    };
+    for file in &published.files {
+        if !files::stays_inside(file) || out.join(file).symlink_metadata().is_err() {
+            return Err(altered());
+        }
+        files::copy(&out.join(file), &root.join(file))?;
+    }
+    if Digest::of_tree(root)?.to_string() != digest {
+        return Err(altered());
+    }
+    let own = crate::store::Out::new(out)?.own_files();
+    own.iter()
+        .filter(|file| file.starts_with(LICENCES))
+        .try_for_each(|file| files::copy(&out.join(file), &root.join(file)))
+}
+
+/// A fault for each file that names one of these folders. Another build would give it other bytes.
+pub fn own_paths(root: &Path, folders: &[&Path]) -> Result<Vec<String>> {
+    let escaped: Vec<_> =
+        folders.iter().map(|folder| regex::escape(&files::text_of(folder.join("")))).collect();
+    let pattern = regex::bytes::Regex::new(&escaped.join("|")).expect("escaped");
+    let mut faults = Vec::new();
+    for file in files::walk(root)?.into_iter().filter(|file| !root.join(file).is_symlink()) {
+        if let Some(found) = files::find(&root.join(&file), &pattern)? {
+            faults.push(format!("{} holds the path {found}", file.display()));
+        }
+    }
+    if !faults.is_empty() {
+        faults.push(
+            "Configure the project with its real prefix, and install it with `DESTDIR={prefix}`.".into(),
+        );
+    }
+    Ok(faults)
+}
+
+/// Each file keeps its place within the source or the recipe's folder. Any other goes at the top.
+pub fn add_extras(session: &Session<'_>, root: &Path) -> Result<()> {
+    let (recipe, source) = (&session.recipe, &session.source.root);
+    let origin = recipe.origin.at("package.files");
+    let places = Places::default().with("source", source).with("recipe", &recipe.folder);
+    for file in matching_files(&recipe.package.files, &places, &recipe.folder, &origin)? {
+        let within = file.strip_prefix(source).or(file.strip_prefix(&recipe.folder)).map(Path::to_path_buf);
+        let name = within.unwrap_or(files::name_of(&file).into());
+        if root.join(&name).symlink_metadata().is_ok()
+            || !files::real_path(&root.join(&name))?.starts_with(root)
+        {
+            return Err(origin.error(format!("the archive already has a {}", name.display())));
+        }
+        files::copy(&files::real_path(&file)?, &root.join(name))?;
+    }
+    Ok(())
+}
+
+/// What the result was made from. It has no times and no paths, so that every rebuild gives the same.
+pub fn provenance(run: &Record, subject: &Subject, out: &Path) -> Result<String> {
+    let kept = run.factors.iter().filter(|factor| factor.kept).map(|factor| &factor.name);
+    let is_path = subject.source.starts_with(['/', '.']) || subject.source.starts_with("file:");
+    let facts = serde_json::json!({
+        "format": 1,
+        "pgoforge": run.pgoforge,
+        "subject": Subject { source: if is_path { "local folder".into() } else { subject.source.clone() }, ..subject.clone() },
+        "tools": run.tools,
+        "factors": kept.collect::<std::collections::BTreeSet<_>>(),
+        "bundle_sha256": Digest::of_file(&out.join(bundle::FILE_NAME))?,
+    });
+    Ok(format!("{facts:#}\n"))
+}

@@ -1,0 +1,134 @@
+//! `pgoforge package`: a published variant as a release archive, checked after unpacking.
+
+mod contents;
+mod debug;
+
+use std::path::Path;
+
+use crate::builder::Variant;
+use crate::error::{Result, survivable, usage};
+use crate::pipeline::{Session, Settings, Workspace, gates};
+use crate::record::{Flags, Gate, Published, Record, Subject};
+use crate::store::{Digest, archive, files, parcel};
+use crate::workload::for_each_workload;
+
+/// The record in the out folder, and the settings with the flags of its run under their own.
+pub fn of_run(settings: &Settings) -> Result<(Record, Settings)> {
+    let (.., out) = settings.locate()?;
+    let nothing = || usage!("{} holds no result to package; `pgoforge run` makes one", out.folder.display());
+    let run =
+        out.folder.join("report.json").exists().then(|| Record::read(&out.folder)).ok_or_else(nothing)??;
+    let Published { flags, apart, .. } =
+        run.published.clone().filter(|_| run.has_result()).ok_or_else(nothing)?;
+    let set = [flags.set.clone(), settings.flags.set.clone()].concat();
+    let flags = Flags { set, folder: flags.folder.clone().filter(|folder| folder.is_dir()), ..flags };
+    Ok((run, Settings { flags, given: apart, ..settings.clone() }))
+}
+
+pub fn package(workspace: &Workspace, run: &Record, record: &mut Record) -> Result<()> {
+    let (recipe, store) = (&workspace.recipe, &workspace.store);
+    let (Some(subject), Some(published), Some(result)) = (&run.subject, &run.published, run.variants.get(1))
+    else {
+        return Err(usage!("the record in {} describes no result", workspace.out.folder.display()));
+    };
+    let session = Session::of(workspace, recipe.clone())?;
+    if session.snapshot.digest.to_string() != subject.source_digest {
+        return Err(usage!("the source has changed since the result was built; run `pgoforge run` again"));
+    }
+    let (name, time) = (archive_name(subject, workspace), source_date()?);
+    let names = [".tar.gz", ".tar.gz.sha256", "-debug.tar.gz"].map(|end| name.clone() + end);
+    workspace.out.check_free(names.iter().map(Path::new))?;
+    (record.subject, record.tools) = (Some(subject.clone()), run.tools.clone());
+
+    let [main, symbols] = [store.scratch("package")?, store.scratch("symbols")?];
+    let root = main.join(&name);
+    contents::tree(&workspace.out.folder, published, &result.digest, &root)?;
+    if recipe.package.split_debug {
+        debug::split(&root, &symbols.join(&name), store)?;
+    }
+    let paths = contents::own_paths(&root, &[&store.path(""), &workspace.out.folder])?;
+    gates::pass(record, Gate::new("paths", &paths, "no file holds the path of the work or out folder"))?;
+    contents::add_extras(&session, &root)?;
+    files::write(&root.join("provenance.json"), contents::provenance(run, subject, &workspace.out.folder)?)?;
+    files::write(&root.join(parcel::SUMS), parcel::sums(&root)?)?;
+
+    workspace.publish_with(record, |staging, record| {
+        let file = staging.join(&names[0]);
+        store.events.stage("pack", || archive::pack(&main, &file, time))?;
+        let elsewhere = store.scratch("elsewhere")?;
+        archive::unpack(&file, &elsewhere, archive::SOURCE_LIMIT)?;
+        let (tree, programs) = (elsewhere.join(&name), result.programs.clone());
+        let copy = Variant { name: "packaged".into(), digest: Digest::of_file(&file)?, tree, programs };
+        record.variants = vec![copy.facts()?];
+        gates::pass_all(record, gates::portability(&recipe.gate, &copy)?)?;
+        let checked = store.events.stage("check the unpacked copy", || check(&session, published, &copy))?;
+        gates::pass(record, checked)?;
+
+        let mut archives = vec![file];
+        if symbols.join(&name).exists() {
+            archives.push(staging.join(&names[2]));
+            archive::pack(&symbols, &archives[1], time)?;
+        } else if recipe.package.split_debug {
+            record.notes.push("The programs have no symbols to split off.".into());
+        }
+        archives.iter().try_for_each(|file| workspace.enter_archive(file, record))?;
+        let sums = record
+            .archives
+            .iter()
+            .map(|archive| format!("{}  {}\n", archive.sha256, files::name_of(&archive.path)));
+        files::write(&staging.join(&names[1]), sums.collect::<String>())
+    })
+}
+
+fn archive_name(subject: &Subject, workspace: &Workspace) -> String {
+    let asked = &workspace.recipe.package;
+    let revision = subject.revision.as_ref().unwrap_or(&subject.source_digest).chars().take(12).collect();
+    let version = asked.version.clone().or(subject.version.clone()).unwrap_or(revision);
+    let name = format!(
+        "{}-{}-{}",
+        asked.name.as_ref().unwrap_or(&subject.name).trim(),
+        version.trim(),
+        subject.target
+    );
+    name.trim_start_matches(['.', '-']).replace(|c: char| !c.is_alphanumeric() && !"._+~-".contains(c), "_")
+}
+
+fn source_date() -> Result<u64> {
+    let text = std::env::var("SOURCE_DATE_EPOCH").unwrap_or_default();
+    let read = if text.trim().is_empty() { Ok(0) } else { text.trim().parse() };
+    read.map_err(|_| usage!("SOURCE_DATE_EPOCH is `{text}`, and must be a whole number of seconds"))
+}
+
+/// Runs each workload of the run with `copy`, which also stands in for the generic build in their set-up.
+fn check(session: &Session<'_>, published: &Published, copy: &Variant) -> Result<Gate> {
+    let workloads = session.set_up(copy)?;
+    let mut wanted = Vec::new();
+    for recorded in &published.outputs {
+        let among = if recorded.held_out { &workloads.held_out } else { &workloads.train };
+        let workload = among.iter().find(|workload| workload.name() == recorded.workload);
+        let workload = workload.ok_or_else(|| {
+            usage!("the recipe no longer has workload `{}`; run `pgoforge run` again", recorded.workload)
+        })?;
+        wanted.push((workload, recorded));
+    }
+    // A test of Cargo's would have to be built.
+    wanted.retain(|(workload, _)| workload.is_timed());
+    let repeat = |workload: &crate::workload::Workload| {
+        let (_, recorded) =
+            wanted.iter().find(|(other, _)| std::ptr::eq(*other, workload)).expect("one of these");
+        Ok(survivable(workload.repeat(recorded, copy, session.store()))?.err())
+    };
+    let faults =
+        for_each_workload(&wanted.iter().map(|(workload, _)| *workload).collect::<Vec<_>>(), repeat)?;
+    let mut faults: Vec<_> = faults.into_iter().flatten().collect();
+    faults.extend(
+        wanted
+            .is_empty()
+            .then(|| "the run had no workload that can be repeated without building; add a --bench".into()),
+    );
+    Ok(Gate::new(
+        "output",
+        &faults,
+        format!("the unpacked copy gives the run's output in all {} workloads", wanted.len()),
+    ))
+}

@@ -1,0 +1,152 @@
+//! A report's account of the build: its factors, its profile, and the releases before it.
+
+use super::{Section, shown, table};
+use crate::record::{FactorFacts, HotFunction, ProfileFacts, Record, Release};
+use crate::report::chart::{self, Line};
+use crate::report::{Block, bytes, percent};
+
+pub(super) fn summary(record: &Record) -> Vec<String> {
+    let mut lines: Vec<_> =
+        record.profile.iter().flat_map(|profile| profile_lines(record, profile)).collect();
+    let kept: Vec<_> =
+        record.factors.iter().filter(|factor| factor.kept).map(|factor| factor.name.as_str()).collect();
+    lines.extend((!kept.is_empty()).then(|| format!("Factors: {}.", kept.join(", "))));
+    if let ([old, new, ..], true) = (&record.variants[..], record.has_result()) {
+        lines.push(format!("Size: {} to {}.", bytes(old.size), bytes(new.size)));
+    }
+    lines
+}
+
+pub(super) fn sections(record: &Record) -> Vec<Section> {
+    vec![
+        ("Factors".into(), factors(record)),
+        ("Profile".into(), record.profile.iter().flat_map(|facts| profile(record, facts)).collect()),
+        ("Releases".into(), trend(&record.trend)),
+    ]
+}
+
+fn profile_lines(record: &Record, profile: &ProfileFacts) -> Vec<String> {
+    if record.command == "merge" {
+        return Vec::new();
+    }
+    let applied = format!("The final build applied {} of the training counts.", percent(profile.applied));
+    let untrained = profile.untrained.map(|share| {
+        let hottest = profile.untrained_functions.first().filter(|_| share >= 0.01);
+        let example = hottest.map(|function| format!(", most of all {}", function.name)).unwrap_or_default();
+        format!("{} of the held-out work ran in code that training never reached{example}.", percent(share))
+    });
+    let changes = profile.changes.iter().map(|change| format!("Changed since the bundle was made: {change}"));
+    [applied].into_iter().chain(untrained).chain(changes).collect()
+}
+
+fn profile(record: &Record, profile: &ProfileFacts) -> Vec<Block> {
+    let functions = |header, list: &[HotFunction]| {
+        table([header, "Share"], list.iter().map(|hot| [hot.name.clone(), percent(hot.share)]))
+    };
+    let workloads = profile
+        .workloads
+        .iter()
+        .map(|part| [part.name.clone(), part.counts.to_string(), percent(part.share)]);
+    vec![
+        Block::List(profile_lines(record, profile)),
+        table(["Training workload", "Counts", "Share after weighting"], workloads),
+        functions("Hottest function that training never reached", &profile.untrained_functions),
+        functions("Hottest function whose counts were not applied", &profile.unapplied),
+    ]
+}
+
+fn factors(record: &Record) -> Vec<Block> {
+    let change = |by: Option<i64>| {
+        by.map(|by| format!("{}{}", if by < 0 { "-" } else { "+" }, bytes(by.unsigned_abs())))
+            .unwrap_or_default()
+    };
+    let row = |factor: &FactorFacts| {
+        let speedup = factor.speedup.map(|speedup| speedup.to_string()).unwrap_or_default();
+        let kept = if factor.kept { "yes" } else { "no" }.into();
+        [
+            factor.name.clone(),
+            kept,
+            speedup,
+            change(factor.size),
+            change(factor.memory),
+            factor.reason.clone(),
+        ]
+    };
+    let header = ["Factor", "Kept", "Speedup on training work", "Size", "Peak memory", "Why"];
+    let pin = record.pin.iter().flat_map(|pin| {
+        [
+            Block::Paragraph("These recipe lines pin the choice for later releases:".into()),
+            Block::Code(pin.clone()),
+        ]
+    });
+    let raced =
+        record.factors.iter().filter_map(|factor| Some((factor.name.clone(), !factor.kept, factor.speedup?)));
+    [Block::Bars(chart::intervals(raced.collect())), table(header, record.factors.iter().map(row))]
+        .into_iter()
+        .chain(pin)
+        .collect()
+}
+
+/// Each figure is a ratio from one run, so releases from different machines can stand side by side.
+fn trend(releases: &[Release]) -> Vec<Block> {
+    if releases.len() < 2 {
+        return Vec::new();
+    }
+    // The axis is logarithmic, so powers of two lie evenly on it.
+    let place = |index: usize| 2f64.powi(index as i32);
+    let line = |name: &str, figure: fn(&Release) -> Option<crate::record::Interval>| {
+        let known = || {
+            releases.iter().enumerate().filter_map(|(index, release)| Some((place(index), figure(release)?)))
+        };
+        let points = known().map(|(x, found)| [x, found.estimate]).collect();
+        Line {
+            name: name.into(),
+            points,
+            spans: known().map(|(x, found)| [x, found.low, found.high]).collect(),
+            ..Line::default()
+        }
+    };
+    let level = Line {
+        name: "no change".into(),
+        points: vec![[1.0, 1.0], [place(releases.len() - 1), 1.0]],
+        is_guide: true,
+        ..Line::default()
+    };
+    let mut lines = vec![
+        line("over its generic build", |own| own.speedup),
+        line("over the release before", |own| own.over_previous),
+        level,
+    ];
+    lines.retain(|line| !line.points.is_empty());
+    let names = releases
+        .iter()
+        .enumerate()
+        .rev()
+        .map(|(index, release)| (place(index), release.name.chars().take(10).collect()));
+    vec![
+        Block::Plots(vec![chart::plot("Speedup by release", lines, names.collect(), None)]),
+        self::releases(releases),
+    ]
+}
+
+pub(in crate::report) fn releases(releases: &[Release]) -> Block {
+    let row = |own: &Release| {
+        let revision = shown(own.revision.as_ref().map(|commit| commit.chars().take(12).collect::<String>()));
+        let [over_generic, over_previous] = [own.speedup, own.over_previous]
+            .map(|found| shown(found.map(|found| format!("{:.3}x", found.estimate))));
+        [
+            own.name.clone(),
+            own.id.clone(),
+            own.date.clone(),
+            revision,
+            over_generic,
+            over_previous,
+            own.toolchain.clone(),
+            shown(own.llvm.as_ref()),
+        ]
+    };
+    table(
+        ["Release", "Id", "Date", "Revision", "Over generic", "Over previous", "Toolchain", "LLVM"],
+        releases.iter().map(row),
+    )
+}
