@@ -107,7 +107,7 @@ impl<'a> Links<'a> {
         files::remove(output)?;
         files::create_parent(output)?;
         files::symlink(&self.built.kept(), &self.site.root())?;
-        let result = cmd.logged(log);
+        let result = cmd.makes(output, Some(log));
         files::remove(&self.site.root())?;
         result
     }

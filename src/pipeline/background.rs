@@ -6,11 +6,12 @@ use std::thread::Scope;
 use super::Session;
 use super::factor::Factor;
 use crate::builder::{Site, Variant};
-use crate::error::{Error, Result, failed};
+use crate::error::{Error, Result, failed, survivable};
 use crate::process::{Cancel, check_interrupt};
 use crate::toolchain::allocator::{self, Allocator};
 
-type Promise<T> = Arc<OnceLock<Result<T, String>>>;
+/// An error is kept as its text, and whether a run can survive it.
+type Promise<T> = Arc<OnceLock<Result<T, (String, bool)>>>;
 
 #[derive(Clone)]
 pub struct Background {
@@ -21,7 +22,18 @@ pub struct Background {
 fn wait<T: Clone>(promise: &Promise<T>) -> Result<T> {
     let result = promise.wait().clone();
     check_interrupt()?;
-    result.map_err(Error::Failed)
+    result.map_err(|(text, is_survivable)| match is_survivable {
+        true => Error::Failed(text),
+        false => Error::Io {
+            action: "finish",
+            path: "the work in the background".into(),
+            cause: std::io::Error::other(text),
+        },
+    })
+}
+
+fn keep(error: Error) -> (String, bool) {
+    (error.to_string(), !matches!(error, Error::Io { .. }))
 }
 
 impl Background {
@@ -45,7 +57,7 @@ impl Background {
             let control = (build.control && build.generic.is_some())
                 .then(|| site.build("control", &*session.builder, None, None));
             let control = control.transpose().map(|built| built.map(|built| built.variant));
-            let _ = work.control.set(control.map_err(|error| error.to_string()));
+            let _ = work.control.set(control.map_err(keep));
             for (allocator, promise) in work.allocators {
                 let cc =
                     project.cc.as_ref().ok_or_else(|| failed!("the project's linker is not gcc or clang"));
@@ -57,7 +69,7 @@ impl Background {
                             session.store(),
                         )
                     })
-                    .map_err(|error| error.to_string()),
+                    .map_err(keep),
                 );
             }
         });
@@ -76,9 +88,7 @@ impl Background {
 
     /// Waits for all of it, so that nothing else runs while variants are timed.
     pub fn settle(&self) -> Result<()> {
-        for (_, promise) in &self.allocators {
-            promise.wait();
-        }
+        self.allocators.iter().try_for_each(|(_, promise)| survivable(wait(promise)).map(drop))?;
         self.control().map(drop)
     }
 }

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use nix::sys::statvfs::{Statvfs, statvfs};
 use nix::unistd::{Pid, SysconfVar, sysconf};
 
 use crate::record::Machine;
@@ -39,9 +40,18 @@ fn limit_under(root: &Path, groups: &str) -> Option<u64> {
 
 /// The memory that a program can take without harming others, in bytes.
 pub fn free_memory() -> u64 {
-    let kibibytes = field("/proc/meminfo", "MemAvailable")
-        .and_then(|text| text.trim_end_matches(" kB").parse::<u64>().ok());
-    kibibytes.map(|free| free << 10).into_iter().chain(memory_limit()).min().unwrap_or(u64::MAX)
+    kibibytes("/proc/meminfo", "MemAvailable").into_iter().chain(memory_limit()).min().unwrap_or(u64::MAX)
+}
+
+/// A field that is given in KiB, in bytes.
+fn kibibytes(file: &str, name: &str) -> Option<u64> {
+    Some(field(file, name)?.trim_end_matches(" kB").parse::<u64>().ok()? << 10)
+}
+
+/// Whether so little room is left that a tool may have failed, or cut a file short, for want of it.
+pub fn is_disk_full(folder: &Path) -> bool {
+    let room = |facts: Statvfs| if is_root() { facts.blocks_free() } else { facts.blocks_available() } * facts.fragment_size();
+    statvfs(folder).is_ok_and(|facts| facts.blocks() > 0 && room(facts) < 1 << 20)
 }
 
 pub fn is_root() -> bool {
@@ -76,8 +86,17 @@ fn field(file: &str, name: &str) -> Option<String> {
 pub(super) struct Process {
     pub id: Pid,
     pub resident: u64,
+    /// Its own processor time and that of the children which it has waited for, in ticks.
+    pub work: u64,
     parent: Pid,
     group: Pid,
+}
+
+impl Process {
+    /// Its resident bytes, with each page that it shares counted in part. This is slow to ask for.
+    pub fn proportional(&self) -> u64 {
+        kibibytes(&format!("/proc/{}/smaps_rollup", self.id), "Pss:").unwrap_or(self.resident)
+    }
 }
 
 /// The members of a process group, and all that they started.
@@ -90,7 +109,8 @@ pub(super) fn family(group: Pid) -> Vec<Process> {
         let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').collect();
         let pid = |index: usize| Some(Pid::from_raw(fields.get(index)?.parse().ok()?));
         let pages: u64 = fields.get(21)?.parse().ok()?;
-        Some(Process { id, parent: pid(1)?, group: pid(2)?, resident: pages * page })
+        let work = fields.get(11..15)?.iter().flat_map(|ticks| ticks.parse::<u64>()).sum();
+        Some(Process { id, work, parent: pid(1)?, group: pid(2)?, resident: pages * page })
     };
     let all = fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(read);
     let (mut members, mut others): (Vec<_>, Vec<_>) = all.partition(|process| process.group == group);

@@ -1,12 +1,8 @@
 //! Log files, and the part of one that goes into an error.
 
-use std::borrow::Cow;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
-
-use regex::Regex;
 
 use super::Cmd;
 use crate::error::{At, Result};
@@ -49,11 +45,4 @@ pub fn tail(path: &Path) -> String {
     let mut lines: Vec<String> = own.take(LINES).map(|line| line.chars().take(WIDTH).collect()).collect();
     lines.reverse();
     lines.join("\n")
-}
-
-/// Removes the user name, password and query from each URL in `text`.
-pub fn redact(text: &str) -> Cow<'_, str> {
-    static URL: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"://(?:[^/\s]*@)?([^\s?]*)(?:\?\S*)?").expect("valid"));
-    if text.contains("://") { URL.replace_all(text, "://$1") } else { text.into() }
 }

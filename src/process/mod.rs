@@ -3,7 +3,9 @@
 mod host;
 mod log;
 mod running;
+mod secrets;
 mod spread;
+mod strays;
 mod supervisor;
 
 use std::collections::BTreeMap;
@@ -14,10 +16,12 @@ use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub use host::{cores, free_memory, is_root, machine, own_output_files};
-pub use log::{Log, redact, tail};
+pub use host::{cores, free_memory, is_disk_full, is_root, machine, own_output_files};
+pub use log::{Log, tail};
 pub use running::{Ending, Outcome, Signal};
+pub use secrets::redact;
 pub use spread::spread;
+pub use strays::{RUN_FOLDER, end_daemons, end_orphans, owner};
 pub use supervisor::{Cancel, check_interrupt, stop_on_signals};
 
 use crate::error::{At, Error, Result};
@@ -180,10 +184,42 @@ impl Cmd {
 
     fn complete(&self, stdout: &File, stderr: &File, errors: &Path, log: Option<&Log>) -> Result<()> {
         let handle = |file: &File| file.try_clone().at("open", errors);
-        match self.start(handle(stdout)?, handle(stderr)?)?.wait()?.ending {
+        let start = stderr.metadata().at("read", errors)?.len();
+        let outcome = self.start(handle(stdout)?, handle(stderr)?)?.wait();
+        log.iter().try_for_each(|log| self.scrub(log.path(), start))?;
+        match outcome?.ending {
             Ending::Status(0) => Ok(()),
             ending => Err(self.failure(ending, &tail(errors), log.map(Log::path))),
         }
+    }
+
+    /// As [`Cmd::logged`], for a tool that is to write `product`. Some exit with 0 and write nothing.
+    pub fn makes(&self, product: &Path, log: Option<&Log>) -> Result<()> {
+        log.map_or_else(|| self.read().map(drop), |log| self.logged(log))?;
+        match std::fs::metadata(product).is_ok_and(|facts| facts.len() > 0) {
+            true => Ok(()),
+            false => Err(self
+                .failure(Ending::Status(0), "", None)
+                .advise(format!("But it did not write {}.", product.display()))),
+        }
+    }
+
+    fn secrets(&self) -> Vec<(String, String)> {
+        let secret = |(name, variable): (&OsString, &Variable)| match variable {
+            Variable::Secret(value) => Some((name.to_string_lossy().into(), value.to_string_lossy().into())),
+            _ => None,
+        };
+        self.env.iter().filter_map(secret).collect()
+    }
+
+    /// `text` without this command's secrets.
+    pub fn mask(&self, text: &str) -> String {
+        secrets::mask(text, &self.secrets())
+    }
+
+    /// Overwrites the secrets that this command printed to `log`, from `start` on.
+    pub fn scrub(&self, log: &Path, start: u64) -> Result<()> {
+        secrets::scrub(log, start, &self.secrets())
     }
 
     /// The error for this command having ended as it did.
@@ -195,18 +231,7 @@ impl Cmd {
         if let Some(log) = log {
             text += &format!("\n  log: {}", log.display());
         }
-        let mut last_lines = last_lines.to_string();
-        for (name, variable) in &self.env {
-            // A shorter value is no secret, and would be found all over.
-            if let Variable::Secret(value) = variable
-                && value.len() >= 8
-            {
-                last_lines = last_lines.replace(&*value.to_string_lossy(), &format!("${}", name.display()));
-            }
-        }
-        for line in last_lines.lines() {
-            text += &format!("\n  | {}", redact(line));
-        }
+        text.extend(self.mask(last_lines).lines().map(|line| format!("\n  | {line}")));
         Error::Failed(text)
     }
 

@@ -16,7 +16,7 @@ use nix::sys::signal::killpg;
 use nix::unistd::Pid;
 
 use super::supervisor::{self, Watch};
-use super::{Cmd, Variable};
+use super::{Cmd, Variable, strays};
 use crate::error::{At, Result, failed};
 
 /// How a program ended.
@@ -27,6 +27,7 @@ pub enum Ending {
     OutOfTime(Duration),
     OutOfMemory(u64),
     TooMuchOutput(u64),
+    Stalled(Duration),
 }
 
 impl Default for Ending {
@@ -67,6 +68,9 @@ impl fmt::Display for Ending {
             Self::OutOfTime(limit) => {
                 write!(out, "passed its time limit of {}", humantime::format_duration(limit))
             }
+            Self::Stalled(limit) => {
+                write!(out, "hung: it neither worked nor printed for {}", humantime::format_duration(limit))
+            }
             Self::OutOfMemory(limit) => write!(out, "passed its memory limit of {}", ByteSize(limit)),
             Self::TooMuchOutput(limit) => write!(out, "printed more than {}", ByteSize(limit)),
         }
@@ -106,6 +110,7 @@ impl Cmd {
             }
             None => duct::cmd(&program, &self.args),
         };
+        expression = expression.env(strays::OWNER, strays::owner());
         for (name, variable) in &self.env {
             expression = match variable {
                 Variable::Shown(value) | Variable::Hidden(value) | Variable::Secret(value) => {

@@ -15,6 +15,15 @@ use crate::error::{At, Error, Result};
 
 const TICK: Duration = Duration::from_millis(25);
 
+/// No program fills memory faster than this, in bytes per second, so one that is far from its limit is left in peace.
+const FASTEST_GROWTH: f64 = 8e9;
+
+/// A tool with no time limit of its own has hung once it has neither worked nor printed for this long.
+static PATIENCE: LazyLock<Duration> = LazyLock::new(|| {
+    let asked =
+        std::env::var("PGOFORGE_PATIENCE").ok().and_then(|text| humantime::parse_duration(text.trim()).ok());
+    asked.unwrap_or(Duration::from_secs(15 * 60))
+});
 static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 static WATCHES: Mutex<Vec<Arc<Watch>>> = Mutex::new(Vec::new());
 
@@ -68,6 +77,14 @@ pub(super) struct Watch {
     cancel: Cancel,
     kill_at: Mutex<Option<Instant>>,
     breach: Mutex<Option<Ending>>,
+    looks: Mutex<Looks>,
+}
+
+/// When its processes are next to be listed, and what was last seen of them.
+struct Looks {
+    next: Instant,
+    progress: (u64, u64),
+    progressed: Instant,
 }
 
 pub(super) fn watch(group: Pid, limits: Limits, streams: Vec<File>) -> Arc<Watch> {
@@ -89,6 +106,11 @@ pub(super) fn watch(group: Pid, limits: Limits, streams: Vec<File>) -> Arc<Watch
         cancel: CANCEL.with_borrow(Cancel::clone),
         kill_at: Mutex::default(),
         breach: Mutex::default(),
+        looks: Mutex::new(Looks {
+            next: Instant::now() + respite(limits, 0),
+            progress: (0, 0),
+            progressed: Instant::now(),
+        }),
     });
     held(&WATCHES).push(Arc::clone(&watch));
     watch
@@ -126,12 +148,34 @@ impl Watch {
 
     fn find_breach(&self) -> Option<Ending> {
         let printed = || self.streams.iter().flat_map(File::metadata).map(|file| file.len()).sum::<u64>();
-        let resident = || host::family(self.group).iter().map(|process| process.resident).sum::<u64>();
         let Limits { time, memory, output } = self.limits;
+        let look = || {
+            let mut looks = Some(held(&self.looks)).filter(|looks| looks.next <= Instant::now())?;
+            let family = host::family(self.group);
+            let resident = family.iter().map(|process| process.resident).sum();
+            looks.next = Instant::now() + respite(self.limits, resident);
+            let progress = (family.iter().map(|process| process.work).sum(), printed());
+            if std::mem::replace(&mut looks.progress, progress) != progress {
+                looks.progressed = Instant::now();
+            }
+            // Forked workers share most of their pages.
+            let is_over = |limit: &u64| {
+                resident > *limit && family.iter().map(host::Process::proportional).sum::<u64>() > *limit
+            };
+            let has_hung = time.is_none() && looks.progressed.elapsed() > *PATIENCE;
+            memory.filter(is_over).map(Ending::OutOfMemory).or(has_hung.then_some(Ending::Stalled(*PATIENCE)))
+        };
         (time.filter(|limit| self.began.elapsed() > *limit).map(Ending::OutOfTime))
             .or_else(|| output.filter(|limit| printed() > *limit).map(Ending::TooMuchOutput))
-            .or_else(|| memory.filter(|limit| resident() > *limit).map(Ending::OutOfMemory))
+            .or_else(look)
     }
+}
+
+fn respite(limits: Limits, resident: u64) -> Duration {
+    let until_full = limits
+        .memory
+        .map(|limit| Duration::from_secs_f64(limit.saturating_sub(resident) as f64 / FASTEST_GROWTH));
+    until_full.unwrap_or(Duration::MAX).min(*PATIENCE / 4)
 }
 
 fn held<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

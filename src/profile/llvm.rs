@@ -23,7 +23,7 @@ pub(super) fn gather<'a>(
         if readable { good.push(file) } else { lost += 1 }
     }
     if !good.is_empty() {
-        profdata.cmd().args(["merge", "--num-threads=1"]).args(good).arg("-o").arg(data).read()?;
+        profdata.cmd().args(["merge", "--num-threads=1"]).args(good).arg("-o").arg(data).makes(data, None)?;
     }
     Ok(lost)
 }
@@ -32,7 +32,13 @@ pub(super) fn merge(profdata: &Tool, inputs: &[(&Path, u64)], data: &Path, log: 
     // Several threads would make the bytes of the result depend on their timing.
     let weighted =
         inputs.iter().map(|(file, factor)| format!("--weighted-input={factor},{}", file.display()));
-    profdata.cmd().args(["merge", "--num-threads=1"]).args(weighted).arg("-o").arg(data).logged(log)
+    profdata
+        .cmd()
+        .args(["merge", "--num-threads=1"])
+        .args(weighted)
+        .arg("-o")
+        .arg(data)
+        .makes(data, Some(log))
 }
 
 pub(super) fn read(profdata: &Tool, data: &Path) -> Result<Vec<Function>> {

@@ -31,11 +31,16 @@ pub fn run(orders: &Orders, given: Vec<OsString>) -> io::Result<ExitStatus> {
         let level = |flag: &&String| compiles || !flag.starts_with("-O");
         args.extend(orders.defaults.iter().filter(level).map(OsString::from));
     }
-    args.extend(given.iter().cloned());
+    let moves = orders.role == Role::Gcc && compiles;
+    args.extend(given.iter().map(|arg| if moves { within_build(orders, arg) } else { arg.clone() }));
     let mut add = |flags: &[String]| args.extend(flags.iter().map(OsString::from));
     // A build script may have passed `{cflags}` itself, and LLVM 14 refuses a repeated option.
     if !orders.compile.iter().all(|flag| has(&[flag])) {
         add(&orders.compile);
+    }
+    // `__FILE__` stays as it is in a build that spells its paths in full.
+    if let Some(up) = way_up(orders).filter(|_| moves) {
+        add(&[format!("-ffile-prefix-map={up}source/=")]);
     }
     if links {
         add(&orders.link);
@@ -56,6 +61,26 @@ pub fn run(orders: &Orders, given: Vec<OsString>) -> io::Result<ExitStatus> {
         capture.finish(args)?;
     }
     Ok(status)
+}
+
+/// gcc knows counts by the paths that it was given, so a path within the build is made relative. A
+/// profile then applies in a build at any other place.
+fn within_build(orders: &Orders, arg: &OsString) -> OsString {
+    let relative = || {
+        let text = arg.to_str()?;
+        let (flag, path) = text.split_at(if text.starts_with("-I") { 2 } else { 0 });
+        Some(format!(
+            "{flag}{}{}",
+            way_up(orders)?,
+            Path::new(path).strip_prefix(&orders.root).ok()?.display()
+        ))
+    };
+    relative().map_or_else(|| arg.clone(), OsString::from)
+}
+
+/// From the current folder to the build's.
+fn way_up(orders: &Orders) -> Option<String> {
+    Some("../".repeat(env::current_dir().ok()?.strip_prefix(&orders.root).ok()?.components().count()))
 }
 
 pub fn is_source(path: &Path) -> bool {

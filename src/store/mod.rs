@@ -13,7 +13,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -22,7 +22,7 @@ pub use digest::{Digest, Key};
 pub use publish::Out;
 
 use crate::error::{At, Result, usage};
-use crate::process::{Log, check_interrupt};
+use crate::process::{self, Log, check_interrupt};
 use crate::record::Events;
 use crate::shim::orders::{Orders, Role};
 
@@ -42,7 +42,8 @@ pub struct Store {
     pub events: Events,
     /// Two threads may want one step; the second waits for the first.
     turns: Mutex<HashMap<Digest, Arc<Mutex<()>>>>,
-    _lock: File,
+    lock: File,
+    swept: Mutex<Instant>,
 }
 
 /// A finished step: its files, and what it found out.
@@ -85,9 +86,18 @@ impl Store {
             ));
         }
         files::create_folder(&root)?;
-        let lock = lock(&root.join(MARKER), &events)?;
-        let store =
-            Self { root, place, opened: SystemTime::now(), events, turns: Mutex::default(), _lock: lock };
+        let (lock, earlier) = lock_after(&root.join(MARKER), &events)?;
+        // A run that was killed leaves its name in the lock, and its compilers at work in the store.
+        earlier.iter().for_each(|owner| process::end_orphans(owner));
+        let store = Self {
+            root,
+            place,
+            opened: SystemTime::now(),
+            events,
+            turns: Mutex::default(),
+            lock,
+            swept: Mutex::new(Instant::now()),
+        };
         files::create_folder(&store.path("steps"))?;
         files::create_folder(&store.path("logs"))?;
         files::empty_folder(&store.path("scratch"))?;
@@ -117,6 +127,16 @@ impl Store {
             name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
         let stem: String = words.join("-").chars().take(60).collect();
         Log::create(self.path("logs").join(format!("{stem}.log")))
+    }
+
+    /// Ends the daemons that finished workload runs left behind. It looks only a few times a second.
+    pub fn sweep(&self) {
+        if let Ok(mut swept) = self.swept.try_lock()
+            && swept.elapsed() > Duration::from_millis(250)
+        {
+            process::end_daemons(&self.path("scratch"));
+            *swept = Instant::now();
+        }
     }
 
     /// The shim through which a workload's memory is measured.
@@ -173,8 +193,15 @@ impl Store {
         let (key, folder) = self.place(key);
         files::remove(&folder.join(FACTS))?;
         files::empty_folder(&folder)?;
-        let facts = make(&folder)?;
+        let made = make(&folder);
         check_interrupt()?;
+        // On a full disk a tool may cut a file short and exit with 0, or fail in a way that a run would survive.
+        let lacked_room =
+            made.as_ref().is_err_and(|error| error.to_string().contains("No space left on device"));
+        if lacked_room || process::is_disk_full(&self.root) {
+            return Err(std::io::Error::other("the disk is full")).at("write to", &self.root);
+        }
+        let facts = made?;
         files::write_json(&folder.join(FACTS), &facts)?;
         Ok(Step { key, folder, facts })
     }
@@ -229,6 +256,13 @@ impl Store {
     }
 }
 
+impl Drop for Store {
+    fn drop(&mut self) {
+        process::end_daemons(&self.path("scratch"));
+        let _ = self.lock.set_len(0);
+    }
+}
+
 /// LLVM's tools expand `%` in a path, Makefiles split it at spaces, and PATH and compiler flags
 /// split it at `:`, `,` and `=`.
 fn is_plain(path: &Path) -> bool {
@@ -255,6 +289,11 @@ fn plain_home(place: &Path) -> Result<PathBuf> {
 
 /// Takes the lock on `path`, saying who holds it if that means waiting.
 pub fn lock(path: &Path, events: &Events) -> Result<File> {
+    Ok(lock_after(path, events)?.0)
+}
+
+/// Also gives the earlier holder, unless that one took its name out.
+fn lock_after(path: &Path, events: &Events) -> Result<(File, Option<String>)> {
     let open = File::options().read(true).write(true).create(true).truncate(false).open(path);
     let mut file = open.at("open", path)?;
     let mut told = false;
@@ -265,18 +304,21 @@ pub fn lock(path: &Path, events: &Events) -> Result<File> {
             Err(TryLockError::WouldBlock) if !told => {
                 let holder = fs::read_to_string(path).unwrap_or_default();
                 let folder = path.parent().unwrap_or(path).display();
-                events
-                    .say(format!("waiting for process {}, which holds the lock on {folder}", holder.trim()));
+                events.say(format!(
+                    "waiting for process {}, which holds the lock on {folder}",
+                    holder.split(' ').next().unwrap_or_default().trim_start_matches('0')
+                ));
                 told = true;
             }
             Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(50)),
         }
         check_interrupt()?;
     }
+    let earlier = fs::read_to_string(path).ok().filter(|owner| !owner.is_empty());
     (file.set_len(0).and_then(|()| file.rewind()))
-        .and_then(|()| writeln!(file, "{}", std::process::id()))
+        .and_then(|()| write!(file, "{}", process::owner()))
         .at("write", path)?;
-    Ok(file)
+    Ok((file, earlier))
 }
 
 #[cfg(test)]

@@ -40,7 +40,7 @@ impl Bolt {
     /// Each process of the result writes its counts to `counts` with its id appended.
     pub fn instrument(&self, input: &Path, output: &Path, counts: &Path, log: &Log) -> Result<()> {
         let cmd = self.rewrite(input, output).args(["-instrument", "-instrumentation-file-append-pid"]);
-        cmd.path_arg("-instrumentation-file=", counts).logged(log)
+        cmd.path_arg("-instrumentation-file=", counts).makes(output, Some(log))
     }
 
     /// Reorders `input` by at `least` this share of the counts, and leaves it with the `detail` that the project ships.

@@ -71,12 +71,15 @@ impl Profiler {
                 return Err(failed!("a program instrumented by {compiler} wrote no profile"));
             }
             match self {
-                Self::Llvm(profdata) => {
-                    profdata.cmd().arg("merge").args(written).arg("-o").arg(folder.join("merged"))
-                }
-                Self::Gcov { dump } => Cmd::new(dump).args(written),
+                Self::Llvm(profdata) => profdata
+                    .cmd()
+                    .arg("merge")
+                    .args(written)
+                    .arg("-o")
+                    .arg(folder.join("merged"))
+                    .makes(&folder.join("merged"), Some(log))?,
+                Self::Gcov { dump } => Cmd::new(dump).args(written).logged(log)?,
             }
-            .logged(log)?;
             files::remove(&folder.join("probe"))
         });
         step.map(drop)

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -22,6 +22,8 @@ const STATUS: &str = "the exit status";
 const QUICK: Duration = Duration::from_secs(5);
 /// How often, and for how long, the generic build is given to differ from itself.
 const RETRIES: (usize, Duration) = (40, Duration::from_secs(10));
+/// Output is read in lines, and a longer one in pieces.
+const LONGEST_LINE: u64 = 16 << 20;
 const MEASURED: Conditions<'_> = Conditions { collect: &[], exact_memory: true };
 
 /// The digest of each part of a run's output, by the name that messages give it. Empty streams are left out.
@@ -191,7 +193,10 @@ impl Workload {
                 (_, theirs, ours) => [theirs.is_some(), ours.is_some()]
                     .map(|made| if made { "made" } else { "missing" }.into()),
             };
-            let described = self.describe(index);
+            let (described, shown) = (
+                self.describe(index),
+                shown.map(|text| again.cmd.iter().fold(text, |text, cmd| cmd.mask(&text))),
+            );
             return Err(crate::error::failed!(
                 "{described}: {part} differs\n  generic: {}\n  {name}: {}",
                 shown[0],
@@ -242,7 +247,11 @@ impl Rules {
         let mut reader = BufReader::new(File::open(path).at("read", path)?);
         Ok(std::iter::from_fn(move || {
             let mut line = Vec::new();
-            reader.read_until(b'\n', &mut line).map(|count| (count > 0).then(|| self.apply(line))).transpose()
+            (&mut reader)
+                .take(LONGEST_LINE)
+                .read_until(b'\n', &mut line)
+                .map(|count| (count > 0).then(|| self.apply(line)))
+                .transpose()
         }))
     }
 

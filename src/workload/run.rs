@@ -3,18 +3,21 @@
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use super::{Case, Workload};
 use crate::builder::Variant;
 use crate::error::{At, Error, Result, failed, survivable};
-use crate::process::{Cmd, Limits, Outcome, Signal, tail};
+use crate::process::{Cmd, Limits, Outcome, RUN_FOLDER, Signal, free_memory, tail};
 use crate::recipe::{CommandLine, Places, Server};
 use crate::store::{Store, files};
 use crate::toolchain::SAVE_AND_DIE;
 
 /// The most that one run may print.
 pub(super) const MOST_OUTPUT: u64 = 1 << 30;
+/// Short of what would make the kernel start ending programs, pgoforge among them.
+static MOST_MEMORY: LazyLock<u64> = LazyLock::new(|| free_memory() / 10 * 9);
 /// How much of the end of each stream is searched for a pattern.
 const MOST_SEARCHED: u64 = 16 << 20;
 /// How long a server has between its stop signal and SIGKILL.
@@ -42,7 +45,7 @@ pub struct Run<'a> {
     /// False for a phase's command, which need not print what the whole does.
     is_whole: bool,
     places: Places,
-    cmd: Option<Cmd>,
+    pub(super) cmd: Option<Cmd>,
 }
 
 impl Workload {
@@ -60,7 +63,7 @@ impl Workload {
     pub(super) fn command(&self, words: &[String], places: &Places, variant: &Variant, folder: &Path) -> Cmd {
         let limits = Limits {
             time: Some(self.spec.timeout.0),
-            memory: self.spec.memory.map(|size| size.0),
+            memory: Some(self.spec.memory.map_or(*MOST_MEMORY, |size| size.0)),
             output: Some(MOST_OUTPUT),
         };
         let mut cmd = Cmd::from_words(places.fill_words(words)).folder(folder).limits(limits);
@@ -202,6 +205,7 @@ impl Run<'_> {
     fn command(&self, line: &CommandLine) -> Cmd {
         let places = self.places.clone().with("stdout", self.folder.join("stdout"));
         let cmd = self.workload.command(line.words(), &places, self.variant, &self.working_folder());
+        let cmd = cmd.hidden_env([(RUN_FOLDER, &self.folder)]);
         if self.workload.spec.self_compile.is_none() {
             return cmd;
         }
@@ -259,6 +263,7 @@ impl Run<'_> {
                 last_lines = tail(&stream);
             }
         }
+        cmd.scrub(log.path(), 0)?;
         let error = cmd.failure(outcome.ending, &last_lines, Some(log.path()));
         let error = error.during(format!("{described} failed with the {} build", self.variant.name));
         Ok(match last_lines.contains(&files::text_of(self.store.path("build"))) {
@@ -271,5 +276,6 @@ impl Run<'_> {
 impl Drop for Run<'_> {
     fn drop(&mut self) {
         let _ = files::remove(&self.folder);
+        self.store.sweep();
     }
 }

@@ -74,3 +74,130 @@ fn a_failed_build_gives_its_command_status_last_lines_and_log() {
         .says("mismatched types")
         .says("build-generic.log");
 }
+
+#[test]
+fn the_next_run_ends_what_a_killed_one_left_at_work() {
+    let project = holdable();
+    project.sh("touch ../hold");
+    let mut killed = start(&project, "first");
+    wait_until(|| project.path("../held").exists());
+    let orphan = project.read("../held");
+    killed.kill().and_then(|()| killed.wait()).unwrap();
+    assert!(is_alive(&orphan));
+    let mut next = start(&project, "second");
+    wait_until(|| !is_alive(&orphan));
+    project.sh("rm ../hold");
+    assert!(next.wait().unwrap().success());
+}
+
+#[test]
+fn a_tool_that_hangs_crashes_or_writes_nothing_is_named() {
+    let project = Project::empty().rust("");
+    let faults = [
+        ("exec sleep 600", "hung: it neither worked nor printed"),
+        ("kill -SEGV $$", "was ended by SIGSEGV"),
+        ("exit 0", "did not write"),
+    ];
+    project.run(ARGS).published();
+    let real =
+        project.sh("grep -ho '[^ ]*llvm-profdata[^ ]*' target/pgoforge/store/logs/merge-the-profiles.log");
+    // rustc's own folder is searched first, so the project gets a rustc whose folder is ours.
+    let rustc = project.sh("command -v rustc");
+    project.script(
+        "../tools/rustc",
+        &format!("[ \"$1\" = --print=sysroot ] && echo /nowhere || exec {rustc} \"$@\""),
+    );
+    let path =
+        format!("{}:{}", project.root.with_file_name("tools").display(), std::env::var("PATH").unwrap());
+    let project = project.with_env("PATH", path).with_env("PGOFORGE_PATIENCE", "8s");
+    for (fault, message) in faults {
+        project.script(
+            "../tools/llvm-profdata-22",
+            &format!("case \"$*\" in *weighted-input*) {fault};; esac; exec {real} \"$@\""),
+        );
+        project.run(ARGS).exits(3).says(message).says("llvm-profdata-22 merge");
+    }
+    assert_eq!(project.sh("dist/bin/app"), ANSWER);
+}
+
+#[test]
+fn a_full_disk_ends_the_run_instead_of_costing_it_a_factor() {
+    let project = Project::empty().make();
+    project.script("../tools/nice", "echo 'cc: No space left on device' >&2; exit 1");
+    let path =
+        format!("{}:{}", project.root.with_file_name("tools").display(), std::env::var("PATH").unwrap());
+    let project = project.with_env("PATH", path);
+    project.run("--train {bin} --set optimize.allocator=auto").exits(3).says("the disk is full");
+    assert!(!project.path("dist/bin").exists());
+}
+
+#[test]
+fn the_temporary_work_and_out_folders_may_be_on_different_file_systems() {
+    let elsewhere = tempfile::tempdir_in("/dev/shm").unwrap();
+    let out = elsewhere.path().join("out");
+    let project = Project::empty().make().with_env("TMPDIR", elsewhere.path().display());
+    project.run(&format!("--train {{bin}} --out {}", out.display())).published();
+    project.pgoforge(&format!("package --out {}", out.display())).exits(0);
+}
+
+#[test]
+fn a_damaged_raw_profile_is_reported_and_a_workload_with_no_other_fails() {
+    let project = Project::empty().make();
+    let folder = "\"$(dirname \"$LLVM_PROFILE_FILE\")\"";
+    project.script("spoil", &format!("$1; [ \"$LLVM_PROFILE_FILE\" = /dev/null ] || for file in $2 {folder}/$3; do echo junk > $file; done"));
+    let args =
+        |pattern: &str| format!("--train \"./spoil {{bin}} '' '{pattern}'\" --set optimize.compiler=clang");
+    project.run(&args("bad.profraw")).says("lost 1 damaged raw profile").published();
+    project.run(&args("*")).fails_gate("training");
+}
+
+#[test]
+fn a_workload_that_floods_reads_or_leaves_a_daemon_does_no_harm() {
+    let project = Project::empty();
+    project.script("reads", "cat");
+    project.script("forks", "setsid sleep 600 </dev/null >/dev/null 2>&1 & echo $! >> pids");
+    let compare = |program: &str| {
+        Finished(project.quick("compare", &format!("{program} {program} --bench {{bin}}")).output().unwrap())
+    };
+    compare("./reads").exits(0);
+    compare("./forks").exits(0);
+    wait_until(|| !project.read("pids").lines().any(is_alive));
+    compare("yes").exits(3).says("printed more than 1.0 GiB");
+    assert!(project.sh("du -sm .pgoforge | cut -f1").parse::<u32>().unwrap() < 40);
+}
+
+#[test]
+fn secrets_reach_no_log_record_bundle_or_archive() {
+    let project = Project::empty().make().with_env("DEPLOY_TOKEN", "hunter2-inherited");
+    project.append("Makefile", "$(info $(DEPLOY_TOKEN) $(API_KEY) https://me:hunter2-url@example.org/)\n");
+    let args = "--train {bin} --set build.env.API_KEY=hunter2-given --set history.path=../history";
+    project.run(args).published();
+    project.pgoforge("package --out dist").exits(0);
+    project.script("../tells", "echo $DEPLOY_TOKEN $API_KEY; exit 1");
+    let failed = project.run(&format!("{args} --bench ../tells")).exits(3).says("$DEPLOY_TOKEN");
+    assert!(!failed.stderr().contains("hunter2"));
+    assert!(project.read(".pgoforge/store/logs/build-generic.log").contains("example.org"));
+    let all = "find dist ../history .pgoforge/store/logs .pgoforge/store/failed -type f";
+    assert_eq!(project.sh(&format!("{all} | xargs zcat -f | grep -ac hunter2 || true")), "0");
+}
+
+#[test]
+fn out_and_work_folders_among_the_users_files_cost_none_of_them() {
+    let project = Project::empty().make();
+    let own = ["bin/tool", "lib/keep.txt", "store.txt", "dist/notes", "compare/mine", ".gitignore"];
+    own.iter().for_each(|name| project.write(&format!("../home/{name}"), "mine"));
+    let project = project.with_env("HOME", "../home");
+    let folders = "--out ../home --work-dir ../home";
+    project.run(&format!("--train {{bin}} {folders}")).published();
+    for command in [
+        "package",
+        "compare true true --bench {bin} --set measure.time=1ms --set gate.max-slowdown=9000%",
+        "clean",
+    ] {
+        project.pgoforge(&format!("{command} {folders}")).exits(0);
+    }
+    let mut left: Vec<_> = own.iter().map(|name| format!("./{name}")).collect();
+    left.sort();
+    assert_eq!(project.sh("cd ../home; grep -rl mine . | LC_ALL=C sort"), left.join("\n"));
+    assert_eq!(project.sh("find ../home -type f | wc -l"), own.len().to_string());
+}

@@ -278,3 +278,9 @@ pub fn is_alive(pid: &str) -> bool {
     fs::read_to_string(Path::new("/proc").join(pid.trim()).join("stat"))
         .is_ok_and(|stat| !stat.contains(") Z"))
 }
+
+/// Where `cargo xtask test` puts Zig, unless it is on PATH.
+pub fn zig() -> String {
+    Project::empty()
+        .sh("command -v zig || echo ${XDG_DATA_HOME:-$HOME/.local/share}/pgoforge/zig/ziglang/zig")
+}

@@ -58,3 +58,65 @@ fn a_folder_linked_into_the_source_is_copied_and_watched_and_never_written_to() 
     project.append("../linked/work.c", "\n");
     assert_eq!(builds(&project.run("--train {bin}").published()), ALL);
 }
+
+/// What can change, and the steps that must then be taken again: builds, training, and the benchmark.
+const INPUTS: [(&str, &str); 9] = [
+    ("source", "generic instrumented optimized"),
+    ("compiler version", "generic instrumented optimized"),
+    ("CFLAGS", "generic instrumented optimized"),
+    ("flag", "instrumented optimized"),
+    ("training file", "merge optimized"),
+    ("held-out file", "benchmark"),
+    ("measure", "benchmark"),
+    ("other variable", ""),
+    ("nothing", ""),
+];
+
+#[test]
+fn in_any_order_each_change_reruns_exactly_the_steps_that_depend_on_it() {
+    use rand::SeedableRng;
+    use rand::seq::SliceRandom;
+
+    let mut project = Project::empty().make();
+    let reads = "FILE *input = fopen(argv[1], \"r\"); int limit; if (fscanf(input, \"%d\", &limit) != 1) return 1; printf";
+    project.write("main.c", &C_MAIN.replace("printf", reads).replace("9000", "limit"));
+    let aged = |project: &Project, name: &str, text: &str| {
+        project.write(name, text);
+        project.sh(&format!("touch -d 2001-01-01 {name}"));
+    };
+    let compiler = |project: &Project, turn| {
+        project.script("../clang", &format!("[ \"$1\" = --version ] && echo build {turn} || exec $(readlink -f $(command -v clang-22)) \"$@\""))
+    };
+    ["../train", "../bench"].iter().for_each(|name| aged(&project, name, "5000"));
+    compiler(&project, 0);
+    let mut args = format!(
+        "--train '{{bin}} ../train' --bench '{{bin}} ../bench' --set build.cc={}",
+        project.root.with_file_name("clang").display()
+    );
+    project.run(&args).published();
+
+    let mut order = INPUTS;
+    order.shuffle(&mut rand_chacha::ChaCha8Rng::seed_from_u64(1));
+    for (turn, (input, expected)) in (1..).zip(order) {
+        match input {
+            "source" => aged(&project, "lib/work.c", &format!("{C_WORK}/* {turn} */")),
+            "compiler version" => compiler(&project, turn),
+            "CFLAGS" => project = project.with_env("CFLAGS", "-DUNUSED"),
+            "flag" => args += " --set optimize.flags=-DUNUSED",
+            "training file" => aged(&project, "../train", "6000"),
+            "held-out file" => aged(&project, "../bench", "7000"),
+            "measure" => args += " --set measure.precision=2%",
+            "other variable" => project = project.with_env("EDITOR", "ed"),
+            _ => {}
+        }
+        let record = project.run(&args).published();
+        let taken = record["stages"].as_array().unwrap().iter().filter(|stage| stage["reused"] == false);
+        let taken: Vec<_> = taken.map(|stage| stage["name"].as_str().unwrap()).collect();
+        for step in ["generic", "instrumented", "optimized", "merge", "benchmark"] {
+            let (was_taken, is_due) = (taken.iter().any(|name| name.contains(step)), expected.contains(step));
+            // After a build, later steps are taken only if its result differs.
+            let may_follow = expected.contains("optimized") && ["merge", "benchmark"].contains(&step);
+            assert!(was_taken == is_due || (may_follow && !is_due), "{input}: {step} in {taken:?}");
+        }
+    }
+}

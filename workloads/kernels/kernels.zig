@@ -15,8 +15,8 @@ fn add(values: []const f32) f64 {
     return sum;
 }
 
-fn floatSum(one: u64) !void {
-    const values = try std.heap.page_allocator.alloc(f32, 20_000_000 * one);
+fn floatSum() !void {
+    const values = try std.heap.page_allocator.alloc(f32, 20_000_000);
     for (values) |*value| value.* = 0.5;
     timer.reset();
     report(add(values));
@@ -105,7 +105,7 @@ pub fn main() !void {
     // A 1 that the compiler cannot see keeps it from working the result out.
     const one: u64 = std.os.argv.len - 1;
     timer = try std.time.Timer.start();
-    if (asks("float-sum")) return floatSum(one);
+    if (asks("float-sum")) return floatSum();
     if (asks("integer-loops")) return report(integerLoops(one));
     if (asks("branches")) return report(branches(one));
     if (asks("calls")) return report(paths(12 + one, 13));

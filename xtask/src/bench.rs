@@ -47,12 +47,7 @@ pub struct Entry {
 pub fn run(names: &[String]) -> Result<()> {
     setup::for_tests()?;
     pgoforge::stop_on_signals()?;
-    let all: Vec<String> = SUBJECTS.iter().map(|(name, _)| name.to_string()).collect();
-    for name in if names.is_empty() { &all } else { names } {
-        let (_, peers) = SUBJECTS
-            .iter()
-            .find(|(known, _)| known == name)
-            .with_context(|| format!("choose from: {}", all.join(", ")))?;
+    for (name, peers) in crate::choose(&SUBJECTS, |subject| subject.0, names)? {
         let folder = fresh(&format!("bench/{name}"))?;
         let table = subject(name, peers, &folder)?;
         std::fs::write(folder.join("figures.md"), &table)?;

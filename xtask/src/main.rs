@@ -1,16 +1,19 @@
 //! The project's own tasks. They reach pgoforge through its public API alone.
 
 mod bench;
+mod container;
+mod examples;
 mod layers;
 mod noise;
+mod overhead;
 mod peers;
 mod setup;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use pgoforge::{Event, Job};
+use pgoforge::{Error, Event, Job, Record};
 
 #[derive(Parser)]
 #[command(name = "cargo xtask", bin_name = "cargo xtask")]
@@ -33,6 +36,22 @@ enum Task {
         /// The trials to run [default: all]
         trials: Vec<String>,
     },
+    /// Run the manual's worked examples on their real subjects
+    Examples {
+        /// The examples to run [default: all]
+        names: Vec<String>,
+    },
+    /// Measure pgoforge's own time and memory on large inputs
+    Overhead,
+    /// Interrupt runs at random moments, and check each that follows
+    Soak {
+        #[arg(default_value_t = 200)]
+        turns: u32,
+    },
+    /// Build tcc by the generated Containerfile, under buildah; this needs root
+    Container,
+    /// Optimize and package pgoforge with itself, and check that its crate builds
+    Dist,
 }
 
 fn main() -> Result<()> {
@@ -43,15 +62,50 @@ fn main() -> Result<()> {
         Task::Pgo => pgo(),
         Task::Test { args } => {
             layers::check()?;
-            setup::for_tests()?;
-            duct::cmd("cargo", ["test", "--workspace", "--locked"].map(String::from).into_iter().chain(args))
-                .dir(root())
-                .run()?;
-            Ok(())
+            Ok(test(&args)?.run().map(drop)?)
         }
+        Task::Soak { turns } => {
+            let only = ["--test", "cli", "soak::", "--", "--nocapture"].map(String::from);
+            Ok(test(&only)?.env("SOAK_TURNS", turns.to_string()).run().map(drop)?)
+        }
+        Task::Examples { names } => examples::run(&names),
+        Task::Overhead => overhead::run(),
+        Task::Container => container::run(),
+        Task::Dist => dist(),
         Task::Bench { subjects } => bench::run(&subjects),
         Task::Noise { trials } => noise::run(&trials),
     }
+}
+
+fn test(args: &[String]) -> Result<duct::Expression> {
+    setup::for_tests()?;
+    Ok(duct::cmd("cargo", [&["test", "--workspace", "--locked"].map(String::from), args].concat())
+        .dir(root()))
+}
+
+fn dist() -> Result<()> {
+    pgoforge::stop_on_signals()?;
+    let job = narrated(Job::new(root())).work_dir(target("dist-work")).out(target("dist"));
+    equip(&job)?;
+    print!("{}", job.run()?.summary());
+    print!("{}", job.package()?.summary());
+    duct::cmd!("cargo", "package", "--locked", "--allow-dirty", "--package", "pgoforge").dir(root()).run()?;
+    Ok(())
+}
+
+/// The record of a command, whether or not it passed its gates.
+fn gated(result: pgoforge::Result<Record>) -> Result<Record> {
+    match result {
+        Err(Error::Gate(record)) => Ok(*record),
+        other => Ok(other?),
+    }
+}
+
+/// The `items` with these `names`, or all of them.
+fn choose<'a, T>(items: &'a [T], name: fn(&T) -> &str, names: &[String]) -> Result<Vec<&'a T>> {
+    let known = || format!("choose from: {}", items.iter().map(name).collect::<Vec<_>>().join(", "));
+    let find = |wanted: &String| items.iter().find(|item| name(item) == wanted).with_context(known);
+    if names.is_empty() { Ok(items.iter().collect()) } else { names.iter().map(find).collect() }
 }
 
 fn pgo() -> Result<()> {

@@ -4,9 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use pgoforge::record::Verdict;
-use pgoforge::{Error, Job, Record};
+use pgoforge::{Builds, Job};
+
+use crate::gated;
 
 /// Spins for `WORK` units, or for `SLOW` units when its argument is `slow`.
 const SPINNER: &str = "#include <string.h>
@@ -18,15 +20,19 @@ int main(int argc, char **argv) {
 }
 ";
 
-type Trial = fn(&Lab) -> Result<bool>;
+type Trial = fn(&mut Lab) -> Result<bool>;
 
 /// Each trial's name, what it counts, and how many times it runs.
-const TRIALS: [(&str, &str, usize, Trial); 2] = [
+const TRIALS: [(&str, &str, usize, Trial); 5] = [
     ("copies", "two copies of a binary were called different", 30, copies),
     ("slowdown", "a 10% slowdown was caught", 10, slowdown),
+    ("bisect", "a 12% step among 12 builds was named", 20, bisect),
+    ("suite", "30 unchanged workloads failed the gate", 20, |lab| suite(lab, 100)),
+    ("suite-slower", "30 workloads, one of them 20% slower, failed the gate", 20, |lab| suite(lab, 120)),
 ];
 
-struct Lab(PathBuf);
+/// A folder, and the number of trials so far.
+struct Lab(PathBuf, u32);
 
 impl Lab {
     fn spinner(&self, name: &str, work: u32, slow: u32) -> Result<PathBuf> {
@@ -42,40 +48,51 @@ impl Lab {
         Job::default().work_dir(self.0.join("work"))
     }
 
-    fn compare(&self, job: Job, baseline: &Path, candidate: &Path) -> Result<Record> {
-        match job.compare(baseline, &[candidate]) {
-            Err(Error::Gate(record)) => Ok(*record),
-            other => Ok(other?),
-        }
-    }
-
     fn verdict(&self, work: u32) -> Result<Option<Verdict>> {
         let (old, new) = (self.spinner("old", 100, 100)?, self.spinner("new", work, work)?);
-        Ok(self.compare(self.job().bench("{bin}"), &old, &new)?.verdict)
+        Ok(gated(self.job().bench("{bin}").compare(old, &[new]))?.verdict)
     }
 }
 
-fn copies(lab: &Lab) -> Result<bool> {
+fn copies(lab: &mut Lab) -> Result<bool> {
     Ok(matches!(lab.verdict(100)?, Some(Verdict::Faster | Verdict::Slower)))
 }
 
-fn slowdown(lab: &Lab) -> Result<bool> {
+fn slowdown(lab: &mut Lab) -> Result<bool> {
     Ok(lab.verdict(110)? == Some(Verdict::Slower))
+}
+
+/// The step takes each place in turn.
+fn bisect(lab: &mut Lab) -> Result<bool> {
+    lab.1 += 1;
+    let step = 1 + lab.1 as usize % 11;
+    let (fast, slow) = (lab.spinner("fast", 100, 100)?, lab.spinner("slow", 112, 112)?);
+    let builds: Vec<_> = (0..12).map(|index| lab.0.join(format!("build{index:02}"))).collect();
+    for (index, build) in builds.iter().enumerate() {
+        std::fs::copy(if index < step { &fast } else { &slow }, build)?;
+    }
+    let record = lab.job().bench("{bin}").bisect(&Builds::Binaries(builds.clone()))?;
+    Ok(record.first_slow.is_some_and(|name| Path::new(&name) == builds[step]))
+}
+
+/// Each workload gets a twenty-fifth of the usual time, which makes the intervals wider.
+fn suite(lab: &mut Lab, slow: u32) -> Result<bool> {
+    let (old, new) = (lab.spinner("old", 20, 20)?, lab.spinner("new", 20, slow / 5)?);
+    let job = (1..30).fold(lab.job().bench("{bin} slow"), |job, index| job.bench(format!("{{bin}} {index}")));
+    Ok(!gated(job.set("measure.time=400ms").compare(old, &[new]))?.passed())
 }
 
 pub fn run(names: &[String]) -> Result<()> {
     pgoforge::stop_on_signals()?;
-    let chosen: Vec<_> =
-        TRIALS.iter().filter(|trial| names.is_empty() || names.iter().any(|name| name == trial.0)).collect();
-    ensure!(!chosen.is_empty(), "choose from: {}", TRIALS.map(|trial| trial.0).join(", "));
-    let (lab, done) = (Lab(crate::fresh("noise")?), AtomicBool::new(false));
+    let chosen = crate::choose(&TRIALS, |trial| trial.0, names)?;
+    let (mut lab, done) = (Lab(crate::fresh("noise")?, 0), AtomicBool::new(false));
     std::thread::scope(|scope| {
         for seed in 0..=std::thread::available_parallelism()?.get() {
             let done = &done;
             scope.spawn(move || come_and_go(seed as u64, done));
         }
         let result = chosen.iter().try_for_each(|(_, counted, times, trial)| {
-            let outcomes = (0..*times).map(|_| trial(&lab)).collect::<Result<Vec<_>>>()?;
+            let outcomes = (0..*times).map(|_| trial(&mut lab)).collect::<Result<Vec<_>>>()?;
             println!(
                 "{counted} in {} of {times} trials",
                 outcomes.iter().filter(|happened| **happened).count()

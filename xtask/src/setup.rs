@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 /// `N` is the major version of rustc's LLVM. LLVM 14 is Crystal's, and the wrong one for Rust.
-const FOR_TESTS: [&str; 22] = [
+const FOR_TESTS: [&str; 27] = [
     "build-essential",
     "dpkg-dev",
     "git",
@@ -16,7 +16,12 @@ const FOR_TESTS: [&str; 22] = [
     "ccache",
     "python3",
     "python3-pip",
+    "python3-jsonschema",
     "xz-utils",
+    "musl-tools",
+    "qemu-user",
+    "gcc-aarch64-linux-gnu",
+    "libc6-dev-arm64-cross",
     "crystal",
     "llvm-14",
     "clang-14",
