@@ -125,7 +125,7 @@ pub enum Command {
         #[arg(long, value_name = "I/N", default_value = "1/1")]
         shard: Shard,
     },
-    /// Stage 3: merge the shards, and write profile.tar.gz
+    /// Stage 3: merge the shards, and write merged.tar.gz
     Merge {
         /// Shards, or folders that hold them [default: the out folder]
         #[arg(value_name = "SHARD")]

@@ -95,11 +95,11 @@ fn answer(args: &Args, job: &Job, progress: &Progress) -> Result<u8> {
             display!(&diagnosis);
             return Ok(if diagnosis.ready { 0 } else { TOOL_FAILED });
         }
-        Command::Init { github, container, .. } => {
+        Command::Init { path, github, container, .. } => {
             let asked = [
                 (*github, Scaffold::Workflow),
                 (*container, Scaffold::Containerfile),
-                (!github && !container, Scaffold::Recipe),
+                ((!github && !container) || !path.join("pgoforge.toml").exists(), Scaffold::Recipe),
             ];
             let paths = asked
                 .into_iter()
@@ -107,7 +107,7 @@ fn answer(args: &Args, job: &Job, progress: &Progress) -> Result<u8> {
                 .map(|(_, scaffold)| job.init(scaffold))
                 .collect::<Result<Vec<_>>>()?;
             let next = if *github || *container {
-                "Its first lines say how to use it."
+                "Its comments say how to use it."
             } else {
                 "Fill in its workloads, then run `pgoforge run`."
             };

@@ -72,12 +72,14 @@ impl Shelf {
         Ok(entries)
     }
 
-    /// The latest release with this name, or with an id or revision that starts so. Only `last` may be none.
-    pub fn find(&self, name: &str, subject: Option<&str>) -> Result<Option<Entry>> {
+    /// The latest release with this name, or with an id or revision that starts so. Only `last` may be
+    /// none, and it passes over the release whose id is `own`.
+    pub fn find(&self, name: &str, subject: Option<&str>, own: Option<&str>) -> Result<Option<Entry>> {
         let (name, Entries { mut whole, unreadable }) = (name.trim(), self.entries()?);
         whole.retain(|entry| subject.is_none_or(|subject| entry.release.subject == subject));
         let damage: String = unreadable.iter().map(|why| format!("\n{why}")).collect();
         if name.eq_ignore_ascii_case(LAST) {
+            whole.retain(|entry| Some(&*entry.release.id) != own);
             // Falling back on an older release could let a regression through.
             let newest = whole.last().map(|entry| files::text_of(&entry.file)).unwrap_or_default();
             return match unreadable.iter().any(|why| *why > newest) {
@@ -126,6 +128,7 @@ impl Shelf {
             llvm: tool(&["llvm-profdata"]).map(|(_, version)| version),
             speedup: record.speedup,
             over_previous: record.previous.as_ref().map(|previous| previous.comparisons[0].speedup),
+            previous: record.previous.as_ref().map(|previous| previous.baseline.clone()),
             size: result.size,
         }
     }
@@ -213,6 +216,11 @@ impl Shelf {
             (_, Some(why)) => events.say(format!("no space was freed, because {why}")),
         }
         Ok(old.into_iter().rev().map(|entry| entry.release).collect())
+    }
+
+    /// Fails now if a release could not be kept later.
+    pub fn check_writable(&self, events: &Events) -> Result<()> {
+        self.lock(events).map(drop)
     }
 
     fn lock(&self, events: &Events) -> Result<std::fs::File> {

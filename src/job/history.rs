@@ -44,7 +44,7 @@ impl History {
     }
 
     fn find(&self, release: &str) -> Result<Entry> {
-        self.shelf.find(release, None)?.ok_or_else(|| usage!("the history is empty"))
+        self.shelf.find(release, None, None)?.ok_or_else(|| usage!("the history is empty"))
     }
 
     /// Every release.

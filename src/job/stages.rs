@@ -21,7 +21,7 @@ impl Job {
         })
     }
 
-    /// Merges shards, or those in folders, and writes the bundle `profile.tar.gz`.
+    /// Merges shards, or those in folders, and writes the bundle `merged.tar.gz`.
     pub fn merge(&self, shards: &[PathBuf]) -> Result<Record> {
         let mut job = self.clone();
         job.0.given = shards.into();
@@ -34,9 +34,12 @@ impl Job {
     /// Builds with the bundle of [`Job::profile_from`], chooses the factors, and writes `optimized.tar.gz`.
     pub fn optimize(&self) -> Result<Record> {
         let mut job = self.clone();
-        if job.0.profile_from.is_none() {
-            job.0.profile_from = Some(job.0.locate()?.2.folder.join(crate::profile::bundle::FILE_NAME));
-        }
+        let given = job.0.profile_from.take();
+        let merged = |folder: &Path| folder.join(crate::profile::bundle::MERGED);
+        job.0.profile_from = Some(match given {
+            None => merged(&job.0.locate()?.2.folder),
+            Some(given) => Some(merged(&given)).filter(|file| file.exists()).unwrap_or(given),
+        });
         job.without_held_out("optimize", stages::optimize)
     }
 

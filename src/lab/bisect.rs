@@ -1,5 +1,6 @@
 //! `pgoforge bisect`: the build at which speed changed, or the finding that there is none.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use super::builds::{Builds, Line};
@@ -23,6 +24,8 @@ struct Search<'a> {
     line: Line<'a>,
     /// Each build that was wanted so far, or why it is of no use.
     made: BTreeMap<usize, Result<Variant, String>>,
+    /// The build whose run has just failed.
+    halted: Cell<Option<usize>>,
     found: Bisection,
 }
 
@@ -33,8 +36,13 @@ pub fn bisect(workspace: &Workspace, builds: &Builds, record: &mut Record) -> Re
         ));
     }
     let line = Line::open(workspace, builds)?;
-    let found = Bisection { builds: line.names.clone(), ..Bisection::default() };
-    let mut search = Search { workspace, line, made: BTreeMap::new(), found };
+    let mut search = Search {
+        workspace,
+        line,
+        made: BTreeMap::new(),
+        halted: Cell::default(),
+        found: Bisection::default(),
+    };
     search.run()?;
     let Search { line, made, mut found, .. } = search;
     found.skipped =
@@ -46,13 +54,34 @@ pub fn bisect(workspace: &Workspace, builds: &Builds, record: &mut Record) -> Re
 }
 
 impl Search<'_> {
+    /// A build that fails while it is timed is set aside, and the search starts again without it.
     fn run(&mut self) -> Result<()> {
+        loop {
+            match (self.search(), self.halted.take()) {
+                (Err(error), Some(index)) => self.skip(index, &error),
+                (result, _) => return result,
+            }
+        }
+    }
+
+    fn skip(&mut self, index: usize, error: &Error) {
+        self.workspace
+            .store
+            .events
+            .say(format!("skipping {}, which does not build or run", self.line.names[index]));
+        self.made.insert(index, Err(error.to_string()));
+    }
+
+    fn search(&mut self) -> Result<()> {
+        self.found = Bisection { builds: self.line.names.clone(), ..Bisection::default() };
         let count = self.line.names.len();
-        let first = self.first_usable(0..count, None)?;
-        let last = self.first_usable((first.map_or(count, |index| index + 1)..count).rev(), None)?;
+        let first = self.first_usable(0..count)?;
+        let last = self.first_usable((first.map_or(count, |index| index + 1)..count).rev())?;
         let (Some(first), Some(last)) = (first, last) else {
             let why = self.made.values().find_map(|made| made.clone().err()).unwrap_or_default();
-            return Err(failed!("fewer than two of the builds could be made. The first failure: {why}"));
+            return Err(failed!(
+                "fewer than two of the builds could be made and run. The first failure: {why}"
+            ));
         };
         let workloads = self.workspace.held_out(&self.variant(first))?;
         let Some((workload, whole)) = self.ends(&workloads, first, last)? else { return Ok(()) };
@@ -77,7 +106,7 @@ impl Search<'_> {
         Ok(())
     }
 
-    /// The workload on which the ends differ most, if a second timing bears that out, with the logarithm of its speedup.
+    /// The workload that slowed most, or else the one that gained most, if a second timing bears that out, with the logarithm of its speedup.
     fn ends<'w>(
         &mut self,
         workloads: &'w [Workload],
@@ -95,7 +124,12 @@ impl Search<'_> {
         let time = |workload| Ok((workload, self.time("the ends", workload, &[first, last], 1, is_clear)?));
         let mut timed = workloads.iter().map(time).collect::<Result<Vec<_>>>()?;
         let shown = |samples: &Samples| samples.speedup(0, 1).log.abs() - samples.speedup(0, 1).margin();
-        timed.sort_by(|a, b| shown(&b.1).total_cmp(&shown(&a.1)));
+        let is_slower = |samples: &Samples| differs(samples.speedup(0, 1)) && samples.speedup(0, 1).log < 0.0;
+        timed.sort_by(|a, b| is_slower(&b.1).cmp(&is_slower(&a.1)).then(shown(&b.1).total_cmp(&shown(&a.1))));
+        self.found.workloads = timed
+            .iter()
+            .map(|(workload, samples)| (workload.name().into(), samples.speedup(0, 1).interval()))
+            .collect();
         self.found.ends = Some(timed[0].1.result(timed[0].0, 0, 1));
         for (workload, samples) in timed.into_iter().filter(|(_, samples)| differs(samples.speedup(0, 1))) {
             let again = self.time("the ends again", workload, &[first, last], OVERTIME, is_clear)?;
@@ -121,7 +155,7 @@ impl Search<'_> {
         loop {
             let mut inner: Vec<_> = (old + 1..new).collect();
             inner.sort_by_key(|index| (2 * index).abs_diff(old + new));
-            let Some(middle) = self.first_usable(inner.into_iter(), Some(workload))? else {
+            let Some(middle) = self.first_usable(inner.into_iter())? else {
                 return Ok((old, new));
             };
             let past_half = |samples: &Samples| (samples.speedup(0, 1).log - whole / 2.0) * whole.signum();
@@ -133,30 +167,14 @@ impl Search<'_> {
         }
     }
 
-    /// The first of `indices` that builds, and that runs `workload` if one is given.
-    fn first_usable(
-        &mut self,
-        indices: impl Iterator<Item = usize>,
-        workload: Option<&Workload>,
-    ) -> Result<Option<usize>> {
-        let store = &self.workspace.store;
+    /// The first of `indices` that builds, and that has not failed to run.
+    fn first_usable(&mut self, indices: impl Iterator<Item = usize>) -> Result<Option<usize>> {
         for index in indices {
             if !self.made.contains_key(&index) {
-                let tried = self.line.variant(index).and_then(|variant| {
-                    let timing =
-                        workload.map(|workload| workload.time(0, &variant, store, false)).transpose()?;
-                    timing.transpose().map_err(|halt| halt.error).map(|_| variant)
-                });
-                let made = match tried {
-                    Err(error @ (Error::Failed(_) | Error::Usage(_))) => Err(error.to_string()),
-                    other => Ok(other?),
-                };
-                if made.is_err() {
-                    store
-                        .events
-                        .say(format!("skipping {}, which does not build or run", self.line.names[index]));
+                match self.line.variant(index) {
+                    Err(error @ (Error::Failed(_) | Error::Usage(_))) => self.skip(index, &error),
+                    other => drop(self.made.insert(index, Ok(other?))),
                 }
-                self.made.insert(index, made);
             }
             if self.made[&index].is_ok() {
                 return Ok(Some(index));
@@ -181,7 +199,7 @@ impl Search<'_> {
         let variants = pair.map(|index| self.variant(index));
         let stage =
             format!("{why}: {} against {}, on {}", variants[1].name, variants[0].name, workload.name());
-        store.events.stage(&stage, || {
+        let sample = || {
             measure::sample_until(
                 measure::sides(workload, &variants),
                 budget * times,
@@ -189,6 +207,15 @@ impl Search<'_> {
                 store,
                 is_clear,
             )
+        };
+        store.events.stage(&stage, sample).inspect_err(|error| {
+            let fails = |variant| {
+                (0..workload.cases.len())
+                    .any(|case| !matches!(workload.time(case, variant, store, false), Ok(Ok(_))))
+            };
+            let culprit =
+                matches!(error, Error::Failed(_)).then(|| variants.iter().rposition(fails)).flatten();
+            self.halted.set(culprit.map(|side| pair[side]));
         })
     }
 }

@@ -8,7 +8,7 @@ use crate::history::{Entry, Shelf};
 use crate::pipeline::{Session, Workspace};
 use crate::process::Cmd;
 use crate::recipe::SourceSpec;
-use crate::record::differences;
+use crate::record::{Record, differences};
 use crate::source::Source;
 use crate::store::files;
 
@@ -71,7 +71,7 @@ impl<'a> Line<'a> {
         entries.unreadable.iter().for_each(|why| workspace.store.events.say(why));
         let mut all = entries.whole;
         let place = |name: &str| {
-            let found = shelf.find(name, None)?.map(|entry| entry.release.id);
+            let found = shelf.find(name, None, None)?.map(|entry| entry.release.id);
             all.iter()
                 .rposition(|entry| Some(&entry.release.id) == found.as_ref())
                 .ok_or_else(|| usage!("the history is empty"))
@@ -128,7 +128,11 @@ impl<'a> Line<'a> {
             let mut facts = own.traits;
             facts.insert("size".into(), crate::report::bytes(own.size));
             if let Kind::History(shelf, entries) = &self.kind {
-                let record = shelf.record(&entries[index])?;
+                let unread = |why: crate::error::Error| Record {
+                    tools: [("record".into(), why.to_string())].into(),
+                    ..Record::default()
+                };
+                let record = shelf.record(&entries[index]).unwrap_or_else(unread);
                 let kept: Vec<_> =
                     record.factors.iter().filter(|factor| factor.kept).map(|factor| &*factor.name).collect();
                 facts.insert("factors".into(), kept.join(" + "));

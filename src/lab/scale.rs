@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use crate::builder::{Runner, Variant};
-use crate::error::{Result, usage};
+use crate::error::{Error, Result, usage};
 use crate::measure::growth::{self, Reading};
 use crate::measure::stats::median;
 use crate::measure::{Pairs, Series};
 use crate::pipeline::{Workspace, gates};
 use crate::process::{Ending, free_memory};
-use crate::recipe::{Gates, Size, Time, WorkloadSpec};
+use crate::recipe::{Gates, MOST_LINES, Size, Time, WorkloadSpec};
 use crate::record::{Gate, Growth, Point, Record, Stop, Sweep};
 use crate::workload::{Halt, Workload};
 
@@ -27,7 +27,12 @@ pub fn scale(workspace: &Workspace, binaries: &[PathBuf], record: &mut Record) -
         ));
     }
     record.variants = variants.iter().map(Variant::facts).collect::<Result<_>>()?;
-    record.notes.clone_from(&recipe.notes);
+    if let Some(spec) =
+        specs.iter().find(|spec| spec.generate.iter().any(|generate| generate.template.is_some()))
+        && recipe.scale.sizes.last() > Some(&MOST_LINES)
+    {
+        return Err(spec.origin.at("generate").error(format!("a template's size is at most {MOST_LINES}")));
+    }
     for spec in specs {
         let memory = spec.memory.or(recipe.scale.memory).unwrap_or(Size(free_memory() / 2));
         let timeout = Time(spec.timeout.0.min(recipe.scale.time.0));
@@ -43,13 +48,21 @@ pub fn scale(workspace: &Workspace, binaries: &[PathBuf], record: &mut Record) -
 }
 
 fn sweep(workspace: &Workspace, spec: &WorkloadSpec, variant: &Variant, runner: &Runner) -> Result<Sweep> {
-    let (mut points, mut timed, mut halted) = (Vec::new(), Vec::new(), None);
+    let (mut points, mut timed, mut halted, mut untried) = (Vec::new(), Vec::new(), None, None);
     for &size in &workspace.recipe.scale.sizes {
         let stage = format!("{} at size {size}, with {}", spec.name, variant.name);
-        let (workload, outcome) = workspace.store.events.stage(&stage, || {
+        let tried = workspace.store.events.stage(&stage, || {
             let workload = workspace.ready(&[spec.at_size(size)], variant, runner)?.remove(0);
             time(workspace, &workload, variant).map(|outcome| (workload, outcome))
-        })?;
+        });
+        let (workload, outcome) = match tried {
+            Err(Error::Failed(why)) if !points.is_empty() => {
+                let reason = format!("could not be tried: {}", why.lines().next().unwrap_or_default());
+                untried = Some(Stop { size, reason, phase: None, seconds: 0.0 });
+                break;
+            }
+            other => other?,
+        };
         match outcome {
             Ok(series) => {
                 let phases = series.phases.iter().map(|(name, phase)| (name.clone(), phase.cost())).collect();
@@ -70,7 +83,7 @@ fn sweep(workspace: &Workspace, spec: &WorkloadSpec, variant: &Variant, runner: 
             }
         }
     }
-    let stop = halted.as_ref().map(|(size, halt)| stop(*size, halt, &points));
+    let stop = halted.as_ref().map(|(size, halt)| stop(*size, halt, &points)).or(untried);
     let at_least =
         |value: Option<f64>| Some(Reading { size: stop.as_ref()?.size as f64, value: value?, error: 0.0 });
     let memory_limit = halted.as_ref().and_then(|(_, halt)| match halt.ending {
@@ -80,7 +93,10 @@ fn sweep(workspace: &Workspace, spec: &WorkloadSpec, variant: &Variant, runner: 
     let times: Vec<_> = timed.iter().map(|(size, series)| time_reading(*size, &series.wall)).collect();
     let memories: Vec<_> =
         points.iter().map(|point| memory_reading(point.size as f64, point.cost.memory as f64)).collect();
-    let time = growth::fit(&times, at_least(stop.as_ref().map(|stop| stop.seconds)));
+    let time = growth::fit(
+        &times,
+        at_least(stop.as_ref().map(|stop| stop.seconds).filter(|seconds| *seconds > 0.0)),
+    );
     let memory = growth::fit(&memories, at_least(memory_limit));
     let phases = phase_growth(&timed);
     let culprit = culprit(&points, &phases).or(stop.as_ref().and_then(|stop| stop.phase.clone()));

@@ -1,5 +1,7 @@
 //! `pgoforge study`: builds combinations of factors, and times them all in one paired run.
 
+use std::path::Path;
+
 use toml::{Table, Value};
 
 use crate::builder::Variant;
@@ -8,6 +10,7 @@ use crate::measure::design::{self, Level, Row, Term};
 use crate::measure::stats::Estimate;
 use crate::measure::{self, Samples};
 use crate::pipeline::{self, Session, Workspace};
+use crate::recipe::from_here;
 use crate::record::{Combination, Effect, Record, Study};
 
 /// The one factor that is no key of a recipe.
@@ -18,6 +21,8 @@ const MATTERS: f64 = 1.01;
 struct Factor<'a> {
     name: &'a str,
     levels: &'a [Value],
+    /// What a level that is a path is relative to.
+    folder: &'a Path,
 }
 
 impl Factor<'_> {
@@ -30,7 +35,9 @@ impl Factor<'_> {
     }
 
     fn setting(&self, level: usize) -> Option<String> {
-        (self.name != PGO).then(|| format!("{}={}", self.key(), self.levels[level]))
+        let key = self.key();
+        let value = from_here(&key.split('.').collect::<Vec<_>>(), self.levels[level].clone(), self.folder);
+        (self.name != PGO).then(|| format!("{key}={value}"))
     }
 
     /// None for anything but `pgo` at one of its two levels.
@@ -112,8 +119,12 @@ pub fn study(workspace: &Workspace, record: &mut Record) -> Result<()> {
 /// The factors, once every level is known to be one that its key takes.
 fn checked_factors(workspace: &Workspace) -> Result<Vec<Factor<'_>>> {
     let recipe = &workspace.recipe;
-    let factors: Vec<_> =
-        recipe.study.factors.iter().map(|(name, levels)| Factor { name: name.trim(), levels }).collect();
+    let factors: Vec<_> = recipe
+        .study
+        .factors
+        .iter()
+        .map(|(name, levels)| Factor { name: name.trim(), levels, folder: &recipe.folder })
+        .collect();
     if factors.is_empty() {
         return Err(usage!(
             "there is nothing to study; list factors in the recipe:\n  [study.factors]\n  pgo = [false, true]\n  lto = [\"off\", \"fat\"]"

@@ -7,7 +7,7 @@ mod race;
 mod samples;
 pub mod stats;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub use pairs::{Pairs, Side, sides};
 pub use race::{Standing, race};
@@ -26,10 +26,13 @@ const PAIRS_TO_TRUST: usize = 8;
 
 /// Times the sides, until every interval against the first is tight or time is up.
 pub fn sample(sides: Vec<Side<'_>>, settings: &Measure, store: &Store) -> Result<Samples> {
-    // The further a ratio is from 1, the less its last digits matter.
-    let is_tight = |found: Estimate| found.margin() <= settings.precision.0 * (1.0 + 5.0 * found.log.abs());
-    let all_tight = |samples: &Samples| (1..samples.0.len()).all(|index| is_tight(samples.speedup(0, index)));
-    sample_until(sides, settings.time.0, settings.time.0 / 10, store, all_tight)
+    sample_until(sides, settings.time.0, settings.time.0 / 10, store, |samples| is_tight(samples, settings))
+}
+
+/// The further a ratio is from 1, the less its last digits matter.
+fn is_tight(samples: &Samples, settings: &Measure) -> bool {
+    let mut each = (1..samples.0.len()).map(|index| samples.speedup(0, index));
+    each.all(|found| found.margin() <= settings.precision.0 * (1.0 + 5.0 * found.log.abs()))
 }
 
 /// Times the sides for at most `budget`, and for at least `least` of it before `is_clear` is asked.
@@ -46,7 +49,10 @@ pub fn sample_until(
     loop {
         let round = pairs.round(&all)?;
         let count = pairs.samples.pairs();
-        let is_enough = count >= PAIRS_TO_TRUST && pairs.spent >= least && is_clear(&pairs.samples);
+        let is_enough = count >= PAIRS_TO_TRUST
+            && pairs.spent >= least
+            && pairs.has_seen_all()
+            && is_clear(&pairs.samples);
         if is_enough || (count >= FEWEST_PAIRS && pairs.spent + round > budget) {
             return Ok(pairs.samples);
         }
@@ -55,24 +61,32 @@ pub fn sample_until(
 
 /// As [`sample`], for one of many workloads that each must not be more than `most` slower.
 ///
-/// Among thirty 95% intervals, one is often wrong. So a workload that looks slower is timed afresh,
-/// and the fresh figures are the ones that count. Only the `gated` sides are looked at.
+/// Among thirty 95% intervals, one is often wrong. So a workload that looks slower is timed afresh in
+/// the time that is left, and the fresh figures are the ones that count. Only the `gated` sides are looked at.
 pub fn sample_for_gate(
     sides: Vec<Side<'_>>,
     (gated, most): (usize, f64),
     settings: &Measure,
     store: &Store,
 ) -> Result<Samples> {
-    let first = sample(sides.clone(), settings, store)?;
+    let (budget, began) = (settings.time.0, Instant::now());
     // Three margins out, a second look would change nothing.
-    let is_doubtful = |found: Estimate| {
-        found.interval().slower_than(most) && found.log + 3.0 * found.margin() > -most.ln_1p()
+    let is_doubtful = |samples: &Samples| {
+        let mut each = (1..=gated).map(|index| samples.speedup(0, index));
+        each.any(|found| {
+            found.interval().slower_than(most) && found.log + 3.0 * found.margin() > -most.ln_1p()
+        })
     };
-    if (1..=gated).any(|index| is_doubtful(first.speedup(0, index))) {
-        sample(sides, settings, store)
-    } else {
-        Ok(first)
+    let may_stop = |samples: &Samples| {
+        is_tight(samples, settings) || (began.elapsed() > budget / 3 && is_doubtful(samples))
+    };
+    let first = sample_until(sides.clone(), budget, budget / 10, store, may_stop)?;
+    if !is_doubtful(&first) {
+        return Ok(first);
     }
+    sample_until(sides, budget.saturating_sub(began.elapsed()), budget / 10, store, |samples| {
+        is_tight(samples, settings)
+    })
 }
 
 /// Side number `candidate` against the first, over these workloads' samples.

@@ -41,8 +41,24 @@ impl<'a> Pairs<'a> {
         let mut rng = ChaCha8Rng::seed_from_u64(std::process::id().into());
         let mut cases: Vec<_> = (0..sides[0].0.cases.len()).collect();
         cases.shuffle(&mut rng);
+        // The warm-up may get through only some, and the largest is the likeliest to set the peak memory.
+        let size = |case: &usize| {
+            sides[0].0.cases[*case]
+                .input
+                .as_ref()
+                .and_then(|input| input.metadata().ok())
+                .map(|facts| facts.len())
+        };
+        let largest = (0..cases.len()).max_by_key(|place| size(&cases[*place])).unwrap_or(0);
+        cases.swap(0, largest);
         let (samples, cases) = (Samples(vec![Series::default(); sides.len()]), cases.into_iter().cycle());
         Self { sides, store, rng, cases, round_time, batch: None, samples, spent: Duration::ZERO }
+    }
+
+    /// Whether each input has been timed. Generated ones hold the same work, so there any will do.
+    pub fn has_seen_all(&self) -> bool {
+        let workload = self.sides[0].0;
+        workload.spec.inputs.is_empty() || self.samples.0[0].runs >= workload.cases.len()
     }
 
     /// Fills the caches, and measures peak memory.

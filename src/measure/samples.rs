@@ -18,6 +18,9 @@ pub struct Series {
     cpu: Vec<f64>,
     memory: u64,
     size: Option<u64>,
+    /// How many runs the samples are made of.
+    #[serde(default)]
+    pub runs: usize,
     #[serde(default)]
     pub phases: IndexMap<String, Series>,
 }
@@ -26,6 +29,7 @@ impl Series {
     /// Adds one round. A phase that a run did not report took no time in it.
     pub(super) fn add(&mut self, round: &[Timing], exact_memory: bool) {
         let rounds = self.wall.len();
+        self.runs += round.len();
         for name in round.iter().flat_map(|timing| timing.phases.keys()) {
             let unseen = || Self { wall: vec![0.0; rounds], cpu: vec![0.0; rounds], ..Self::default() };
             self.phases.entry(name.clone()).or_insert_with(unseen);
@@ -48,7 +52,7 @@ impl Series {
     }
 
     pub(super) fn forget_times(&mut self) {
-        (self.wall, self.cpu) = Default::default();
+        (self.wall, self.cpu, self.runs) = Default::default();
         self.phases.values_mut().for_each(Self::forget_times);
     }
 
@@ -82,6 +86,11 @@ impl Samples {
             candidate: new.cost(),
             phases: old.phases.iter().filter_map(phase).collect(),
             volume: workload.volume,
+            untimed_inputs: if workload.spec.inputs.is_empty() {
+                0
+            } else {
+                workload.cases.len().saturating_sub(new.runs)
+            },
         }
     }
 }

@@ -4,7 +4,6 @@ use std::path::Path;
 
 use crate::error::{Result, usage};
 use crate::pipeline::{LICENCES, Session};
-use crate::profile::bundle;
 use crate::recipe::Places;
 use crate::record::{Published, Record, Subject};
 use crate::store::{Digest, files};
@@ -30,11 +29,9 @@ pub fn tree(out: &Path, published: &Published, digest: &str, root: &Path) -> Res
         .try_for_each(|file| files::copy(&out.join(file), &root.join(file)))
 }
 
-/// A fault for each file that names one of these folders. Another build would give it other bytes.
-pub fn own_paths(root: &Path, folders: &[&Path]) -> Result<Vec<String>> {
-    let escaped: Vec<_> =
-        folders.iter().map(|folder| regex::escape(&files::text_of(folder.join("")))).collect();
-    let pattern = regex::bytes::Regex::new(&escaped.join("|")).expect("escaped");
+/// A fault for each file that names the `store`. A build in another place would give it other bytes.
+pub fn own_paths(root: &Path, store: &Path) -> Result<Vec<String>> {
+    let pattern = regex::bytes::Regex::new(&regex::escape(&files::text_of(store))).expect("escaped");
     let mut faults = Vec::new();
     for file in files::walk(root)?.into_iter().filter(|file| !root.join(file).is_symlink()) {
         if let Some(found) = files::find(&root.join(&file), &pattern)? {
@@ -68,7 +65,7 @@ pub fn add_extras(session: &Session<'_>, root: &Path) -> Result<()> {
 }
 
 /// What the result was made from. It has no times and no paths, so that every rebuild gives the same.
-pub fn provenance(run: &Record, subject: &Subject, out: &Path) -> Result<String> {
+pub fn provenance(run: &Record, subject: &Subject, published: &Published) -> String {
     let kept = run.factors.iter().filter(|factor| factor.kept).map(|factor| &factor.name);
     let is_path = subject.source.starts_with(['/', '.']) || subject.source.starts_with("file:");
     let facts = serde_json::json!({
@@ -77,7 +74,7 @@ pub fn provenance(run: &Record, subject: &Subject, out: &Path) -> Result<String>
         "subject": Subject { source: if is_path { "local folder".into() } else { subject.source.clone() }, ..subject.clone() },
         "tools": run.tools,
         "factors": kept.collect::<std::collections::BTreeSet<_>>(),
-        "bundle_sha256": Digest::of_file(&out.join(bundle::FILE_NAME))?,
+        "bundle_sha256": published.bundle,
     });
-    Ok(format!("{facts:#}\n"))
+    format!("{facts:#}\n")
 }

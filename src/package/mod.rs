@@ -31,6 +31,11 @@ pub fn package(workspace: &Workspace, run: &Record, record: &mut Record) -> Resu
     else {
         return Err(usage!("the record in {} describes no result", workspace.out.folder.display()));
     };
+    if published.is_redacted {
+        return Err(usage!(
+            "a command of the run held a password or a query, which no record keeps; put it in a recipe, and run again"
+        ));
+    }
     let session = Session::of(workspace, recipe.clone())?;
     if session.snapshot.digest.to_string() != subject.source_digest {
         return Err(usage!("the source has changed since the result was built; run `pgoforge run` again"));
@@ -46,10 +51,10 @@ pub fn package(workspace: &Workspace, run: &Record, record: &mut Record) -> Resu
     if recipe.package.split_debug {
         debug::split(&root, &symbols.join(&name), store)?;
     }
-    let paths = contents::own_paths(&root, &[&store.path(""), &workspace.out.folder])?;
-    gates::pass(record, Gate::new("paths", &paths, "no file holds the path of the work or out folder"))?;
+    let paths = contents::own_paths(&root, &store.path(""))?;
+    gates::pass(record, Gate::new("paths", &paths, "no file holds the path of the work folder"))?;
     contents::add_extras(&session, &root)?;
-    files::write(&root.join("provenance.json"), contents::provenance(run, subject, &workspace.out.folder)?)?;
+    files::write(&root.join("provenance.json"), contents::provenance(run, subject, published))?;
     files::write(&root.join(parcel::SUMS), parcel::sums(&root)?)?;
 
     workspace.publish_with(record, |staging, record| {

@@ -82,6 +82,9 @@ impl Clock<'_> {
                 lanes.retain(|sides| sides[0].0.is_program());
             }
             if lanes.is_empty() {
+                record.notes.push(format!(
+                    "Mode `{mode}` was not held to `{other}`: no workload that was timed has both."
+                ));
                 continue;
             }
             let most = expectation.margin.unwrap_or(limits.max_slowdown).0;
@@ -139,7 +142,9 @@ pub fn earlier_release(workspace: &Workspace, record: &mut Record) -> Result<Opt
         return Ok(None);
     };
     let subject = record.subject.as_ref().map(|subject| subject.name.as_str());
-    match shelf.find(name, subject)? {
+    let own =
+        record.variants.get(1).map(|_| shelf.describe(record, workspace.recipe.history.name.as_deref()).id);
+    match shelf.find(name, subject, own.as_deref())? {
         Some(entry) => shelf.variant(&entry, &workspace.store).map(Some),
         None => {
             record.notes.push("The history has no earlier release to gate against.".into());

@@ -163,6 +163,7 @@ impl<'a> Candidates<'a> {
                         self.forge.workloads.train.iter().map(|own| (&own.key, own.spec.weight)).collect();
                     key.with(&self.bolt()?.as_ref().ok())
                         .with(&given)
+                        .with(&self.forge.session.recipe.gate.min_applied)
                         .with(&given.is_none().then_some(training))
                 }
                 _ => key,

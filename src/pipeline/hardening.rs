@@ -30,17 +30,12 @@ pub fn weakenings(generic: &Variant, variant: &Variant, asked: &Optimize) -> Vec
         // A library that is now linked in asked for its own libc before, too.
         let linked_in = old.needed.difference(&new.needed).filter_map(|library| loaded(theirs, library));
         let linked_in = linked_in.filter_map(|library| Binary::read(&library)?.glibc).max();
-        let added: Vec<_> = new
-            .needed
-            .difference(&old.needed)
-            .filter(|library| {
-                !library.starts_with("ld-")
-                    && !(asked.libc == Libc::Musl && *library == "libc.so")
-                    && !is_needed(library)
-                    && loaded(theirs, library).is_none()
-            })
-            .cloned()
-            .collect();
+        let is_libc =
+            |library: &str| library.starts_with("ld-") || (asked.libc == Libc::Musl && library == "libc.so");
+        let is_known =
+            |library: &String| is_libc(library) || is_needed(library) || loaded(theirs, library).is_some();
+        let added: Vec<_> =
+            new.needed.difference(&old.needed).filter(|library| !is_known(library)).cloned().collect();
         let glibc = version_text(new.glibc.as_deref().unwrap_or_default());
         let losses = [
             (old.pie && !new.pie && asked.pie, "is not position-independent".into()),

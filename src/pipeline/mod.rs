@@ -76,6 +76,7 @@ impl Forge<'_> {
         attempt: impl Fn(&Forge<'_>, &Toolchain, &mut Record) -> Result<T>,
     ) -> Result<T> {
         let toolchains = session.toolchains(record)?;
+        let toolchains = if session.may_fall_back { &toolchains[..] } else { &toolchains[..1] };
         let (last, earlier) = toolchains.split_last().expect("a run has a toolchain");
         let cancel = Cancel::default();
         std::thread::scope(|scope| {

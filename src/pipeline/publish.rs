@@ -8,8 +8,8 @@ use crate::error::Result;
 use crate::history::Shelf;
 use crate::process::redact;
 use crate::profile::bundle;
-use crate::record::{Flags, Record};
-use crate::store::files;
+use crate::record::{Flags, Published, Record};
+use crate::store::{Digest, files};
 
 /// Within the out folder: the notices of what was linked in.
 pub const LICENCES: &str = "licences";
@@ -25,8 +25,8 @@ pub fn result(
 ) -> Result<()> {
     let (store, out) = (&workspace.store, &workspace.out);
     let published = record.published.get_or_insert_default();
-    (published.files, published.flags) =
-        (files::walk(&variant.tree)?, repeatable(&workspace.settings.flags)?);
+    (published.files, published.bundle) = (files::walk(&variant.tree)?, Digest::of_file(bundle)?.to_string());
+    note_flags(&workspace.settings.flags, published)?;
     record.folder.clone_from(&out.folder);
     record.stages = store.events.timeline();
     let shelf = Shelf::of(&workspace.recipe);
@@ -36,18 +36,16 @@ pub fn result(
         Ok::<_, crate::error::Error>(release)
     });
     let release = release.transpose()?;
-    out.publish(
-        &store.events,
-        |_| true,
-        |staging| {
-            files::copy_tree(&variant.tree, staging)?;
-            licences
-                .iter()
-                .try_for_each(|(name, notice)| files::copy(notice, &staging.join(LICENCES).join(name)))?;
-            files::copy(bundle, &staging.join(bundle::FILE_NAME))?;
-            record.write_reports(staging)
-        },
-    )?;
+    let fill = |staging: &Path| {
+        files::copy_tree(&variant.tree, staging)?;
+        licences
+            .iter()
+            .try_for_each(|(name, notice)| files::copy(notice, &staging.join(LICENCES).join(name)))?;
+        files::copy(bundle, &staging.join(bundle::FILE_NAME))?;
+        record.write_reports(staging)
+    };
+    // The benchmark can be taken again from the stages before it.
+    out.publish(&store.events, |file| record.command != "bench" || !super::stages::is_archive(file), fill)?;
     if let Some((shelf, release)) = shelf.zip(release) {
         let mut kept: Vec<_> =
             files::walk(&variant.tree)?.into_iter().map(|name| (variant.tree.join(&name), name)).collect();
@@ -58,17 +56,23 @@ pub fn result(
     store.prune()
 }
 
-/// The flags as a record may hold them.
-fn repeatable(flags: &Flags) -> Result<Flags> {
-    let is_variable = |setting: &&String| {
+/// Enters the flags without their secrets, over those of an earlier stage.
+pub(super) fn note_flags(flags: &Flags, published: &mut Published) -> Result<()> {
+    let is_variable = |setting: &str| {
         setting.split('=').next().unwrap_or_default().split('.').any(|key| key.trim() == "env")
     };
-    let clean = |texts: Vec<&String>| texts.into_iter().map(|text| redact(text).into()).collect();
-    Ok(Flags {
-        train: clean(flags.train.iter().collect()),
-        bench: clean(flags.bench.iter().collect()),
-        set: clean(flags.set.iter().filter(|setting| !is_variable(setting)).collect()),
-        folder: Some(files::real_path(".".as_ref())?),
-        ..flags.clone()
-    })
+    let kept = &mut published.flags;
+    kept.set.extend(
+        flags.set.iter().filter(|setting| !is_variable(setting) && redact(setting) == **setting).cloned(),
+    );
+    for (kept, given) in
+        [(&mut kept.train, &flags.train), (&mut kept.bench, &flags.bench), (&mut kept.bin, &flags.bin)]
+    {
+        if !given.is_empty() {
+            *kept = given.iter().map(|text| redact(text).into()).collect();
+            published.is_redacted |= kept != given;
+        }
+    }
+    kept.folder = Some(files::real_path(".".as_ref())?);
+    Ok(())
 }

@@ -29,6 +29,9 @@ struct Entrant {
 
 pub fn factors(candidates: &Candidates<'_>, record: &mut Record) -> Result<Candidate> {
     record.factors = built_in(candidates);
+    if candidates.forge.session.bundle.is_some() && record.command == "run" {
+        record.notes.push("The bundle had no factors, so they were raced. To repeat this build, use the bundle that this run publishes.".into());
+    }
     candidates.forge.background.settle()?;
     // A fault in the final build itself is for the gates to report.
     let Ok(mut best) = admit(candidates, candidates.plain(), false)? else { return Ok(candidates.plain()) };

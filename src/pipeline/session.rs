@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{Workspace, gates};
 use crate::builder::{self, Builder, Runner, Site, Variant};
 use crate::error::{Result, usage};
+use crate::history::Shelf;
 use crate::process::own_output_files;
 use crate::profile::bundle::{self, Bundle};
 use crate::recipe::Recipe;
@@ -22,6 +23,8 @@ pub struct Session<'a> {
     pub bundle: Option<Bundle>,
     /// False where no factor is ever raced.
     may_race: bool,
+    /// False in a study, where another compiler would be mistaken for the effect of a factor.
+    pub(super) may_fall_back: bool,
     runner: Runner,
     apart: Vec<PathBuf>,
     pub builder: Box<dyn Builder>,
@@ -66,6 +69,7 @@ impl<'a> Session<'a> {
         Ok(Self {
             bundle: bundle.transpose()?,
             may_race: true,
+            may_fall_back: true,
             ..Self::of(workspace, workspace.recipe.clone())?
         })
     }
@@ -108,6 +112,7 @@ impl<'a> Session<'a> {
             recipe,
             bundle: None,
             may_race: false,
+            may_fall_back: false,
             runner,
             apart,
             builder,
@@ -156,7 +161,7 @@ impl<'a> Session<'a> {
         self.workspace.check_out_folder(&[&project.programs[..], &[bundle::FILE_NAME.into()]].concat())?;
         let usable = self.usable(record)?;
         super::factor::check_asked(self)?;
-        record.notes.extend(self.recipe.notes.iter().cloned());
+        Shelf::of(&self.recipe).iter().try_for_each(|shelf| shelf.check_writable(&self.store().events))?;
         record.tools.clone_from(&project.tools);
         record.subject = Some(self.subject(&project.programs));
         if !project.programs.is_empty() {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use crate::builder::{self, Runner, Variant};
-use crate::error::{Error, Result, survivable, usage};
+use crate::error::{Error, Result, usage};
 use crate::process::machine;
 use crate::recipe::{FILE_NAME, Flags, Places, Recipe, System, WorkloadSpec, builtin};
 use crate::record::{Archive, Event, Events, FORMAT, Record};
@@ -139,7 +139,9 @@ impl Workspace {
                 "there is nothing to time; give a command, as in --bench '{{bin}} input.txt'"
             ));
         }
-        self.ready(&self.recipe.bench, first, &self.real_runner()?)
+        let mut workloads = self.ready(&self.recipe.bench, first, &self.real_runner()?)?;
+        workloads.iter_mut().for_each(|workload| workload.is_for_others = true);
+        Ok(workloads)
     }
 
     /// The runner for binaries that are only to be timed, which an emulator cannot do.
@@ -209,6 +211,7 @@ impl Workspace {
             command: command.into(),
             started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
             machine: machine(),
+            notes: self.recipe.notes.clone(),
             ..Record::default()
         };
         let error = match work(&mut record) {
@@ -221,8 +224,10 @@ impl Workspace {
         record.stages = self.store.events.timeline();
         record.folder = self.store.path("failed");
         // On a full disk, the first error is the one to show.
-        if survivable(record.write_reports(&record.folder)).is_ok() {
-            self.store.events.send(Event::FailureReport(record.folder.join("report.md")));
+        let write =
+            |out: Out| out.publish(&self.store.events, |_| true, |staging| record.write_reports(staging));
+        if files::remove(&record.folder).and_then(|()| Out::new(&record.folder)).and_then(write).is_ok() {
+            self.store.events.send(Event::FailureReport(record.folder.join("report.html")));
         }
         Err(if is_gate { Error::Gate(Box::new(record)) } else { error })
     }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 use std::sync::LazyLock;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -15,19 +15,21 @@ pub const RUN_FOLDER: &str = "PGOFORGE_RUN";
 
 /// This process's id, and what tells it from any other that has had that id.
 pub fn owner() -> &'static str {
-    static OWN: LazyLock<String> = LazyLock::new(|| {
-        format!(
-            "{:07} {:020}",
-            std::process::id(),
-            SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos()
-        )
-    });
+    static OWN: LazyLock<String> = LazyLock::new(|| identity(std::process::id()).unwrap_or_default());
     &OWN
 }
 
-/// Ends what an earlier pgoforge started and, being killed itself, left running.
+fn identity(id: u32) -> Option<String> {
+    let stat = fs::read_to_string(format!("/proc/{id}/stat")).ok()?;
+    let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
+    // The 22nd field is when it started.
+    (fields[0] != "Z").then(|| format!("{id:07} {:0>12}", fields.get(19).unwrap_or(&"")))
+}
+
+/// Ends what an earlier pgoforge started and, being killed itself, left running. One that still runs
+/// is named only by a copy of its work folder.
 pub fn end_orphans(earlier: &str) {
-    if earlier != owner() {
+    if earlier.split(' ').next().and_then(|id| identity(id.parse().ok()?)).is_none_or(|now| now != earlier) {
         end_marked(OWNER, |value| value == earlier);
     }
 }

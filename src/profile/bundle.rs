@@ -13,6 +13,8 @@ use crate::store::parcel::{self, Parcel};
 use crate::store::{Store, files};
 
 pub const FILE_NAME: &str = "profile.tar.gz";
+/// A bundle whose factors are yet to be chosen. It must not take the place of a published result's own.
+pub const MERGED: &str = "merged.tar.gz";
 const BOLT: &str = "bolt";
 const FUNCTIONS: &str = "functions.json";
 
@@ -66,7 +68,8 @@ pub fn write(manifest: &Manifest, contents: &Contents<'_>, file: &Path, store: &
 
 /// The bundle at `path`, or the one in that folder.
 pub fn read(path: &Path, store: &Store) -> Result<Bundle> {
-    let file = if path.is_dir() { path.join(FILE_NAME) } else { path.into() };
+    let within = [FILE_NAME, MERGED].map(|name| path.join(name)).into_iter().find(|file| file.is_file());
+    let file = within.unwrap_or(path.into());
     let bundle: Bundle = parcel::read(&file, store)?;
     let refuse = |why: String| usage!("{} cannot be used as a bundle: {why}", file.display());
     if let Some(link) = files::walk(&bundle.folder)?.iter().find(|name| bundle.folder.join(name).is_symlink())

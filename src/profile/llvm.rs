@@ -16,12 +16,15 @@ pub(super) fn gather<'a>(
     data: &Path,
 ) -> Result<usize> {
     let (mut good, mut lost) = (Vec::new(), 0);
+    // A race between threads can leave a count that `show` takes and `merge` does not.
+    let trial = data.with_extension("trial");
     // A crash leaves an empty file, which llvm-profdata would take without a word.
     for file in raw.map(|folder| files::list(folder)).collect::<Result<Vec<_>>>()?.concat() {
-        let readable =
-            files::size(&file)? > 0 && survivable(profdata.cmd().arg("show").arg(&file).read())?.is_ok();
+        let readable = files::size(&file)? > 0
+            && survivable(profdata.cmd().arg("merge").arg(&file).arg("-o").arg(&trial).read())?.is_ok();
         if readable { good.push(file) } else { lost += 1 }
     }
+    files::remove(&trial)?;
     if !good.is_empty() {
         profdata.cmd().args(["merge", "--num-threads=1"]).args(good).arg("-o").arg(data).makes(data, None)?;
     }
@@ -57,7 +60,15 @@ fn parse(text: impl BufRead) -> std::io::Result<Vec<Function>> {
             name.clone_from(&previous);
         } else if previous == "# Func Hash:" {
             // A function that is private to its file has the file's name in front.
-            let symbol = name.rsplit([';']).next().unwrap_or_default().into();
+            // Before LLVM 18 a colon followed it, which Crystal's own names have too.
+            let is_file = |(file, _): &(&str, &str)| {
+                file.contains('.') && file.chars().all(|c| c.is_alphanumeric() || "./_-+".contains(c))
+            };
+            let symbol = name
+                .rsplit_once(';')
+                .or(name.split_once(':').filter(is_file))
+                .map_or(&*name, |(_, symbol)| symbol)
+                .into();
             let id = format!("{name} {line}");
             functions.push(Function { symbol, fingerprint: id.clone(), id, total: 0 });
         } else if line == "# Counter Values:" {

@@ -63,6 +63,21 @@ pub(super) fn expanded(recipe: &Recipe) -> Result<()> {
                 &format!("no held-out workload has a mode `{mode}`"),
             )?;
         }
+        let stems = |mode: &str| -> Vec<_> {
+            recipe
+                .bench
+                .iter()
+                .filter(|spec| spec.mode() == Some(mode.trim()))
+                .map(|spec| &spec.settled.stem)
+                .collect()
+        };
+        let is_paired =
+            stems(&expectation.mode).iter().any(|stem| stems(&expectation.not_slower_than).contains(stem));
+        require(
+            is_paired,
+            &recipe.origin.at(&format!("gate.modes.{index}")),
+            "no one workload has both of these modes",
+        )?;
     }
     Ok(())
 }

@@ -146,7 +146,8 @@ fn set(table: &mut Table, setting: &str, here: &Path) -> Result<(String, Recipe)
     Err(origin.toml_error(&first_error.expect("text is always tried")))
 }
 
-fn from_here(keys: &[&str], value: Value, here: &Path) -> Value {
+/// `value` with its paths made absolute, if `keys` is a key for paths.
+pub fn from_here(keys: &[&str], value: Value, here: &Path) -> Value {
     let is_path = keys.last().is_some_and(|key| PATH_KEYS.contains(key)) && !keys.contains(&"env");
     match value {
         Value::Array(paths) if is_path => {

@@ -112,6 +112,8 @@ pub struct Bisection {
     pub builds: Vec<String>,
     /// The newest build against the oldest, on the workload that was followed.
     pub ends: Option<WorkloadResult>,
+    /// The same for every workload, as first timed.
+    pub workloads: Vec<(String, Interval)>,
     /// Each build that was timed on the way, with its speedup over the oldest.
     pub probes: Vec<(String, Interval)>,
     /// The builds on either side of the step.

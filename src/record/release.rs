@@ -13,6 +13,10 @@ use super::Interval;
 pub struct Published {
     /// The files of the install tree, within the out folder.
     pub files: Vec<PathBuf>,
+    /// The SHA-256 of its bundle.
+    pub bundle: String,
+    /// Whether a password or a query was taken out of a command in `flags`.
+    pub is_redacted: bool,
     /// The flags that the run was given, without the values of variables.
     pub flags: Flags,
     /// Files in the source that were no part of it, such as the run's own redirected output.
@@ -87,6 +91,8 @@ pub struct Release {
     pub speedup: Option<Interval>,
     /// Over the release that it was gated against.
     pub over_previous: Option<Interval>,
+    /// That release.
+    pub previous: Option<String>,
     /// Of its programs, in bytes.
     pub size: u64,
 }

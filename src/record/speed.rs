@@ -114,6 +114,9 @@ pub struct WorkloadResult {
     /// How much source one run was given, if that was generated.
     #[serde(default)]
     pub volume: Option<Volume>,
+    /// How many of its inputs there was no time for.
+    #[serde(default)]
+    pub untimed_inputs: usize,
 }
 
 /// One candidate against the baseline in one phase of a workload.

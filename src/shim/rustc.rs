@@ -22,7 +22,7 @@ pub fn run(orders: &Orders, args: Vec<OsString>) -> io::Result<ExitStatus> {
         return real(orders, &args).args(&orders.host).status();
     }
     if orders.compile.is_empty() {
-        return real(orders, &args).status();
+        return real(orders, &args).args(&orders.defaults).status();
     }
 
     // rustc refuses LTO for a crate that is also built as an rlib, so the two are made apart.

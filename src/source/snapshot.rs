@@ -74,7 +74,8 @@ impl Snapshot {
         while let Some(root) = folders.get(next).cloned() {
             for name in files::walk_where(&root, |folder| is_source_folder(folder) && !is_apart(folder))? {
                 let path = root.join(&name);
-                if !is_apart(&path) {
+                // In a worktree or a submodule, `.git` is a file that holds a path.
+                if !is_apart(&path) && !name.ends_with(".git") {
                     let digest = new.observe(&path, &old);
                     whole = whole.with(&name.to_string_lossy()).with(digest);
                     listed

@@ -8,7 +8,7 @@ pub mod files;
 pub mod parcel;
 mod publish;
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::fs::{self, File, TryLockError};
 use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
@@ -177,6 +177,21 @@ impl Store {
         make: impl FnOnce(&Path) -> Result<T>,
     ) -> Result<Step<T>> {
         self.finished(key.clone()).map_or_else(|| self.take(key, make), Ok)
+    }
+
+    /// As [`Store::quiet_step`], where the key cannot cover every input. Only this command's own result is reused.
+    pub fn current_step<T: Serialize + DeserializeOwned>(
+        &self,
+        key: Key,
+        make: impl FnOnce(&Path) -> Result<T>,
+    ) -> Result<Step<T>> {
+        let mut turns = self.turns.lock().expect("no holder panics");
+        if let Entry::Vacant(turn) = turns.entry(key.clone().digest()) {
+            files::remove(&self.place(key.clone()).1.join(FACTS))?;
+            turn.insert(Arc::default());
+        }
+        drop(turns);
+        self.quiet_step(key, make)
     }
 
     fn take<T: Serialize + DeserializeOwned>(

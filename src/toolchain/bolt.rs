@@ -9,6 +9,7 @@ use super::elf::{Binary, Detail};
 use super::{Missing, Package, llvm};
 use crate::error::{Result, failed};
 use crate::process::{Cmd, Log};
+use crate::store::files;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Bolt {
@@ -67,7 +68,10 @@ impl Bolt {
         if shipped.detail == Detail::Debug {
             cmd = cmd.arg("-update-debug-sections");
         }
-        let report = std::io::read_to_string(cmd.output(Some(log))?).unwrap_or_default();
+        let start = files::size(log.path())? as usize;
+        cmd.makes(output, Some(log))?;
+        let report =
+            String::from_utf8_lossy(files::read(log.path())?.get(start..).unwrap_or_default()).into_owned();
         // BOLT exits 0 on a profile that it could not use.
         let is_applied =
             |line: &str| line.contains("have non-empty execution profile") && !line.contains(": 0 out of");

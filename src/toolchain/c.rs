@@ -36,6 +36,8 @@ pub struct CCompiler {
     pub cxx: Vec<String>,
     /// Whether its links leave out the shared libraries that nothing uses.
     pub as_needed: bool,
+    /// Whether it takes, with a warning, the old C that gcc 14 and clang 16 made an error.
+    pub is_lenient: bool,
 }
 
 impl CCompiler {
@@ -87,6 +89,7 @@ impl CCompiler {
             target: query(&["-dumpmachine"])?.unwrap_or_default().trim().into(),
             as_needed: family == Family::Gcc
                 && query(&["-dumpspecs"])?.is_ok_and(|specs| specs.contains(":--as-needed}")),
+            is_lenient: major < if family == Family::Gcc { 14 } else { 16 },
             cc,
             cxx,
         }))
@@ -110,7 +113,9 @@ impl CCompiler {
                 |own: &[String], path: PathBuf| [vec![files::text_of(path)], own[1..].to_vec()].concat();
             let Ok(clang) = Self::probe(&words(&self.cc, path), None)? else { continue };
             if major.is_none_or(|major| major == clang.major) {
-                match (Self { as_needed: self.as_needed, ..clang }).toolchain(optimize, store)? {
+                match (Self { as_needed: self.as_needed, is_lenient: self.is_lenient, ..clang })
+                    .toolchain(optimize, store)?
+                {
                     Ok(toolchain) => return Ok(Ok(toolchain)),
                     Err(problem) => first_problem = first_problem.or(Some(problem)),
                 }
@@ -217,16 +222,20 @@ impl CCompiler {
         path.is_file().then_some(path)
     }
 
+    /// The flags that keep the path of `build` out of what is built.
+    pub fn path_maps(build: &Path) -> [String; 2] {
+        ["=.", "/source/="].map(|map| format!("-ffile-prefix-map={}{map}", build.display()))
+    }
+
     /// The flags for `request`, in a build under `build`.
     pub fn orders(&self, request: &Request<'_>, build: &Path) -> Orders {
         let optimize = request.optimize;
         let mut orders = match self.family {
             Family::Clang => self.clang_orders(request, build),
-            Family::Gcc => gcc_orders(request, build),
+            Family::Gcc => gcc_orders(request, build, &self.target),
         };
         orders.defaults.push("-O2".into());
-        orders.compile.push(format!("-ffile-prefix-map={}=.", build.display()));
-        orders.compile.push(format!("-ffile-prefix-map={}/source/=", build.display()));
+        orders.compile.extend(Self::path_maps(build));
         // New flags bring new warnings, which are no fault of the project's.
         orders.compile.extend(strings(["-Wno-error", "-ffunction-sections"]));
         let cpu_flag = if self.target.starts_with("x86") { "-march" } else { "-mcpu" };
@@ -237,7 +246,7 @@ impl CCompiler {
         }
         // The profile runtimes are built for shared glibc, and counts do not depend on the link.
         if optimize.libc == Libc::Musl && request.is_final() {
-            orders.real = super::musl::flags(self);
+            orders.real.extend(super::musl::flags(self));
             orders.program.extend(optimize.static_libc.then(|| "-Wl,--no-dynamic-linker".into()));
         }
         if optimize.static_libc && request.is_final() {
@@ -251,6 +260,17 @@ impl CCompiler {
 
     fn clang_orders(&self, request: &Request<'_>, build: &Path) -> Orders {
         let mut orders = Orders { role: Role::Clang, ..Orders::default() };
+        // Feature tests get these too, or they would find less than they did for the generic build.
+        if self.is_lenient && self.major >= 15 {
+            let errors = [
+                "implicit-function-declaration",
+                "implicit-int",
+                "int-conversion",
+                "incompatible-function-pointer-types",
+                "incompatible-pointer-types",
+            ];
+            orders.real = errors.map(|name| format!("-Wno-error={name}")).into();
+        }
         if self.as_needed {
             orders.defaults.push("-Wl,--as-needed".into());
         }
@@ -276,7 +296,8 @@ impl CCompiler {
             orders
                 .compile
                 .push(if request.optimize.lto == Lto::Thin { "-flto=thin" } else { "-flto=full" }.into());
-            orders.link.push("-fuse-ld=lld".into());
+            // GNU ld takes a version script that names a missing symbol, and projects rely on that.
+            orders.link.extend(strings(["-fuse-ld=lld", "-Wl,--undefined-version"]));
             // Context-sensitive counts are applied by the linker, whose threads would interleave.
             if request.optimize.context_sensitive && request.is_final() {
                 orders.link.push(format!("-Wl,--thinlto-jobs=1,-mllvm,{LLVM_EVIDENCE}"));
@@ -286,7 +307,7 @@ impl CCompiler {
     }
 }
 
-fn gcc_orders(request: &Request<'_>, build: &Path) -> Orders {
+fn gcc_orders(request: &Request<'_>, build: &Path, target: &str) -> Orders {
     let mut orders = Orders { role: Role::Gcc, ..Orders::default() };
     orders.compile.push(format!("-fprofile-prefix-path={}", build.display()));
     // Debug information would otherwise hold the profile's path.
@@ -309,7 +330,10 @@ fn gcc_orders(request: &Request<'_>, build: &Path) -> Orders {
         orders.compile.push("-flto=auto".into());
     }
     // BOLT cannot follow the functions that gcc has already split.
-    if request.optimize.bolt != Switch::Off {
+    let can_run = !request.optimize.static_libc
+        && !super::is_foreign(target)
+        && !llvm::installed("llvm-bolt").is_empty();
+    if request.optimize.bolt != Switch::Off && can_run {
         orders.compile.push("-fno-reorder-blocks-and-partition".into());
     }
     orders

@@ -21,12 +21,14 @@ pub fn read(path: &Path) -> BTreeMap<String, String> {
     let Some(binary) = Binary::read(path) else { return BTreeMap::new() };
     let section = |name| elf::section(path, name);
     let needed = binary.needed.iter().cloned().collect::<Vec<_>>().join(" ");
-    let texts = [section(".rodata"), section(".interp"), Some(needed.clone().into())];
+    let texts =
+        [section(".rodata"), section(".bolt.org.rodata"), section(".interp"), Some(needed.clone().into())];
     let shows = |pattern: &str| {
         let pattern = Regex::new(pattern).expect("valid");
         texts.iter().flatten().any(|text| pattern.is_match(text))
     };
     let comment = String::from_utf8_lossy(&section(".comment").unwrap_or_default()).into_owned();
+    let comment = regex::Regex::new(r" \([^)]*(://|@)[^)]*\)").expect("valid").replace_all(&comment, "");
     let (linkers, compilers): (BTreeSet<_>, BTreeSet<_>) = comment
         .split('\0')
         .filter(|line| !line.is_empty())

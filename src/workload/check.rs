@@ -87,7 +87,7 @@ impl Checked {
 impl Workload {
     /// Tries every case with the generic build, twice where that is quick.
     pub fn baseline(&self, generic: &Variant, store: &Store) -> Result<Step<Baseline>> {
-        store.quiet_step(Key::new("baseline").with(&self.key).with(self.name()).with(&generic.digest), |_| {
+        self.step(Key::new("baseline").with(&self.key).with(self.name()), generic, store, |_| {
             let rules = self.rules(generic, store);
             let cases = self.for_each_case(|index| {
                 let observe = || {
@@ -113,28 +113,25 @@ impl Workload {
     /// Runs every case with `variant`. The step's folder keeps any second-stage compiler, as `stage`.
     pub fn check(&self, variant: &Variant, generic: &Variant, store: &Store) -> Result<Step<Checked>> {
         let baseline = self.baseline(generic, store)?;
-        let step =
-            store.quiet_step(Key::new("check").with(&baseline.key).with(&variant.digest), |folder| {
-                let rules = [variant, generic].map(|variant| self.rules(variant, store));
-                // The first fault is an error here, so that the remaining cases are not run.
-                let each = survivable(self.for_each_case(|index| {
-                    let (expected, unsteady) = &baseline.facts.cases[index];
-                    let run = self.run(index, variant, store, MEASURED)?.expected()?;
-                    let (parts, memory) = (run.parts(&rules[0])?, run.outcome.memory);
-                    run.second_stage()
-                        .iter()
-                        .try_for_each(|stage| files::copy(stage, &folder.join("stage")))?;
-                    let mut unsteady = unsteady.clone();
-                    if !differing(expected, &parts).is_subset(&unsteady) {
-                        self.explain(run, &parts, generic, &rules, &mut unsteady)?;
-                    }
-                    Ok(Checked { parts: vec![parts], ..Checked::of_case(expected, &unsteady, memory) })
-                }))?;
-                Ok(match each {
-                    Ok(each) => each.into_iter().fold(Checked::default(), Checked::and),
-                    Err(fault) => Checked { fault: Some(fault), compared: true, ..Checked::default() },
-                })
-            })?;
+        let step = self.step(Key::new("check").with(&baseline.key), variant, store, |folder| {
+            let rules = [variant, generic].map(|variant| self.rules(variant, store));
+            // The first fault is an error here, so that the remaining cases are not run.
+            let each = survivable(self.for_each_case(|index| {
+                let (expected, unsteady) = &baseline.facts.cases[index];
+                let run = self.run(index, variant, store, MEASURED)?.expected()?;
+                let (parts, memory) = (run.parts(&rules[0])?, run.outcome.memory);
+                run.second_stage().iter().try_for_each(|stage| files::copy(stage, &folder.join("stage")))?;
+                let mut unsteady = unsteady.clone();
+                if !differing(expected, &parts).is_subset(&unsteady) {
+                    self.explain(run, &parts, generic, &rules, &mut unsteady)?;
+                }
+                Ok(Checked { parts: vec![parts], ..Checked::of_case(expected, &unsteady, memory) })
+            }))?;
+            Ok(match each {
+                Ok(each) => each.into_iter().fold(Checked::default(), Checked::and),
+                Err(fault) => Checked { fault: Some(fault), compared: true, ..Checked::default() },
+            })
+        })?;
         // The cause of a fault may be outside all that the key covers, so the next run looks again.
         if step.facts.fault.is_some() {
             step.forget()?;
@@ -228,6 +225,8 @@ impl Workload {
         rules.push((literal(&cargo_home(), "/"), "cargo/"));
         let keyed = regex::escape(&files::text_of(store.path(""))) + "(steps|scratch)/[0-9a-f]{16}";
         rules.push((Regex::new(&keyed).expect("escaped"), "{work}"));
+        // A record's digests are compared in other checkouts too.
+        rules.extend(self.spec.folder.parent().map(|_| (literal(&self.spec.folder, "/"), "")));
         let times = [&self.spec.time, &self.spec.phase_pattern].into_iter().flatten();
         rules.extend(times.map(|pattern| (pattern.0.0.clone(), "")));
         rules.extend(

@@ -28,7 +28,7 @@ pub(super) fn files(
     generate: &Generate,
     places: &Places,
     store: &Store,
-) -> Result<(Vec<PathBuf>, Volume)> {
+) -> Result<(Vec<PathBuf>, Option<Volume>)> {
     let origin = spec.origin.at("generate");
     let lines =
         generate.lines.ok_or_else(|| origin.error("give `lines`; only `pgoforge scale` sets them itself"))?;
@@ -39,9 +39,10 @@ pub(super) fn files(
     let template =
         template.map(|name| Template::find(name, &spec.folder, &origin.at("template"))).transpose()?;
     let extension = generate.extension.as_ref().or(template.as_ref().map(|template| &template.extension));
+    let extension = extension.cloned();
     let name = |number: usize| {
         PathBuf::from(format!("input{number}"))
-            .with_extension(extension.map_or("", |end| end.trim_start_matches('.')))
+            .with_extension(extension.as_ref().map_or("", |end| end.trim_start_matches('.')))
     };
 
     let mut key = Key::new("generate").with(&template).with(generate).with(&seeds);
@@ -70,7 +71,10 @@ pub(super) fn files(
         })?;
         super::template::volume(&files::read(&folder.join(name(0)))?, template.as_ref())
     })?;
-    Ok(((0..seeds.len()).map(|number| step.folder.join(name(number))).collect(), step.facts))
+    Ok((
+        (0..seeds.len()).map(|number| step.folder.join(name(number))).collect(),
+        Some(step.facts).filter(|_| template.is_none_or(|own| own.has_length())),
+    ))
 }
 
 fn print(

@@ -9,7 +9,10 @@ mod template;
 mod timing;
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 pub use check::Checked;
 pub use inputs::matching_files;
@@ -24,7 +27,7 @@ use crate::error::Result;
 use crate::recipe::{Places, WorkloadSpec};
 use crate::record::Volume;
 use crate::source::{self, Source};
-use crate::store::{Digest, Key, Store, files};
+use crate::store::{Digest, Key, Step, Store, files};
 
 /// A workload whose inputs have been found.
 #[derive(Clone, Debug)]
@@ -41,6 +44,8 @@ pub struct Workload {
     /// `{source}` and the corpora.
     places: Places,
     runner: Runner,
+    /// Whether it runs binaries from elsewhere, which may have changed in files that no key covers.
+    pub is_for_others: bool,
     /// The size of its generated input.
     pub volume: Option<Volume>,
     /// The workload whose `{out}` this one runs.
@@ -67,12 +72,12 @@ impl Workload {
         inputs::check_commands(spec, places, programs)?;
         let mut inputs = inputs::expand(spec, "inputs", &spec.inputs, places)?;
         let generated = spec.generate.as_ref().map(|generate| generate::files(spec, generate, places, store));
-        let (generated, volume) = generated.transpose()?.unzip();
+        let (generated, volume) = generated.transpose()?.unwrap_or_default();
         let mut files: BTreeSet<_> = inputs.iter().cloned().collect();
         files.extend(inputs::expand(spec, "depends", &spec.depends, places)?);
         files.extend(inputs::named_files(spec, places)?);
         // A generated file's path is its step's key, which stands for its contents.
-        inputs.extend(generated.into_iter().flatten());
+        inputs.extend(generated);
         let mut key = Key::new("workload")
             .with(spec)
             .with(&inputs)
@@ -101,6 +106,7 @@ impl Workload {
             files,
             places,
             runner,
+            is_for_others: false,
             volume,
             compiled_by: None,
         };
@@ -120,6 +126,20 @@ impl Workload {
         self.compiled_by = Some(compile.into());
     }
 
+    /// A step that runs `variant`. Two installs may have the same launcher, so its place counts too.
+    fn step<T: Serialize + DeserializeOwned>(
+        &self,
+        key: Key,
+        variant: &Variant,
+        store: &Store,
+        make: impl FnOnce(&Path) -> Result<T>,
+    ) -> Result<Step<T>> {
+        match key.with(&variant.digest) {
+            key if self.is_for_others => store.current_step(key.with(&variant.paths()), make),
+            key => store.quiet_step(key, make),
+        }
+    }
+
     /// Whether it runs what the subject compiled, and not the subject.
     pub fn is_program(&self) -> bool {
         self.compiled_by.is_some()
@@ -128,13 +148,10 @@ impl Workload {
     /// For a program: the folder into which `variant` compiled case number `index`.
     pub fn emitted(&self, index: usize, variant: &Variant, store: &Store) -> Result<Option<PathBuf>> {
         let Some(compile) = &self.compiled_by else { return Ok(None) };
-        let step = store.quiet_step(
-            Key::new("emit").with(&compile.key).with(&index).with(&variant.digest),
-            |folder| {
-                let run = compile.run(index, variant, store, Conditions::default())?.expected()?;
-                files::rename(&run.folder.join("out"), &folder.join("out"))
-            },
-        )?;
+        let step = self.step(Key::new("emit").with(&compile.key).with(&index), variant, store, |folder| {
+            let run = compile.run(index, variant, store, Conditions::default())?.expected()?;
+            files::rename(&run.folder.join("out"), &folder.join("out"))
+        })?;
         Ok(Some(step.folder.join("out")))
     }
 

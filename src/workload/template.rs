@@ -93,6 +93,11 @@ impl Template {
         Ok(Self { origin: origin.clone(), ..template })
     }
 
+    /// False where its size is something other than its length.
+    pub(super) fn has_length(&self) -> bool {
+        !self.block.is_empty()
+    }
+
     pub fn generator(&self) -> Result<Generator<'_>> {
         let dice = Arc::new(Mutex::new(Dice::new(0)));
         let mut generator =
@@ -237,7 +242,7 @@ mod tests {
     fn files_of_one_size_differ_but_hold_the_same_work() {
         for language in builtin::templates() {
             let template = Template::find(language, "".as_ref(), &Origin::default()).unwrap();
-            if template.block.is_empty() {
+            if !template.has_length() {
                 continue;
             }
             let generator = template.generator().unwrap();

@@ -85,6 +85,9 @@ impl Run<'_> {
                 .ok_or_else(|| unmatched("time"))?,
             None => wall,
         };
+        if wall == 0.0 {
+            return Err(failed!("{described} printed a time of 0; it is too short for its own clock"));
+        }
         Ok(Ok(Timing {
             cost: Cost { wall, cpu: outcome.cpu.as_secs_f64(), memory: outcome.memory, size },
             phases,

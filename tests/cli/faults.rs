@@ -82,6 +82,9 @@ fn the_next_run_ends_what_a_killed_one_left_at_work() {
     let mut killed = start(&project, "first");
     wait_until(|| project.path("../held").exists());
     let orphan = project.read("../held");
+    // A run in a copy of a live work folder has no claim on the first one's processes.
+    project.sh("cp -a target/pgoforge ../copy");
+    project.pgoforge("clean --work-dir ../copy").exits(0);
     killed.kill().and_then(|()| killed.wait()).unwrap();
     assert!(is_alive(&orphan));
     let mut next = start(&project, "second");

@@ -32,6 +32,7 @@ fn bisect_blames_a_step_and_nothing_else() {
     assert!(record["first_slow"].is_null());
     assert!(bisect(&[100, 150, 101]).says("not shown to differ").record()["first_slow"].is_null());
     assert!(bisect(&[100, 103, 106, 109, 112, 115]).says("gradual").record()["first_slow"].is_null());
+    assert_eq!(bisect(&[0, 100, 120, 0]).record()["first_slow"], "./v2");
     bisect(&[100, 0, 120]).says("./v1 could not be tried");
 }
 
@@ -93,6 +94,12 @@ fn the_code_that_a_compiler_emits_is_checked_and_timed_in_each_mode() {
     project.pgoforge("check ./inverted --json").fails_gate("modes").says("runs `loop (fast)` at 0.254x");
     project.pgoforge("check ./mute").exits(3).says("did not print what `expect` asks for");
     let compare = |args: &str| project.pgoforge(&format!("compare {args} --recipe . --json"));
+    // Two installs may differ in anything but their launcher.
+    project.sh("mkdir a b; cp good a/real; cp inverted b/real");
+    ["a/cc", "b/cc"].iter().for_each(|launcher| project.script(launcher, "exec \"${0%/*}/real\" \"$@\""));
+    compare("a/cc b/cc --workload loop").fails_gate("slowdown");
+    project.sh("cp good b/real");
+    compare("a/cc b/cc --workload loop").exits(0);
     compare("./good ./wrong").fails_gate("output").says("sum=2");
     compare("./good ./inverted --workload loop").fails_gate("slowdown");
     let record = compare("./inverted ./good --set gate.max-slowdown=9000%").exits(0).record();
@@ -206,7 +213,7 @@ fn the_history_keeps_releases_to_gate_against_restore_bisect_and_prune() {
     assert!(objects() < before);
     project.pgoforge("history restore last ../old").exits(0);
     project.sh("for object in history/objects/*; do echo > $object; done");
-    project.pgoforge("history restore last ../old").exits(2).says("is damaged");
+    project.pgoforge("history restore last ../old").exits(3).says("is damaged");
     assert!(project.sh("../old/bin/app").ends_with("ms=120"));
 }
 

@@ -55,6 +55,16 @@ fn one_bundle_gives_the_same_archive_in_any_folder_offline_and_survives_a_versio
 }
 
 #[test]
+fn a_bundle_whose_counts_no_longer_fit_the_machine_code_fails_on_bolts_share() {
+    let project = Project::empty().make();
+    project.run(&format!("{WORK} --set optimize.bolt=on --set optimize.compiler=clang")).published();
+    let copy = moved(&project, "changed");
+    let other_code = "--set optimize.bolt=auto --set optimize.flags=-O1 --set optimize.cpu=x86-64-v2 --set optimize.lto=off";
+    copy.sh("sed -i 's/3 \\* n + 1/(3 * n + 1) * (n < 99999999999ul) + 1000 * (n >> 62)/' lib/work.c");
+    from_bundle(&copy, &project, other_code).fails_gate("profile").says("BOLT applied");
+}
+
+#[test]
 fn gccs_profile_applies_in_another_folder_though_cmake_spells_paths_in_full() {
     let project = Project::empty().c();
     project.write(
@@ -160,6 +170,12 @@ fn an_archive_whose_copy_misbehaves_or_holds_a_build_path_is_not_written() {
     project.write("../setting", "");
     package(&project, "").fails_gate("output").says("other output than in the run");
     assert_eq!(project.sh("ls dist | grep -c app- || true"), "0");
+    project
+        .append("Makefile", "library: libwork.a\n\tmkdir -p $(P)/bin; cp app $(P)/bin; cp libwork.a $(P)\n");
+    project
+        .run(&format!("{WORK} --set 'build.install=make library P={{prefix}}' --set build.args=CFLAGS=-g"))
+        .published();
+    package(&project, "").exits(0);
     project
         .append("Makefile", "install: app\n\tmkdir -p $(P)/bin; cp app $(P)/bin; echo $(P) > $(P)/where\n");
     project.run(&format!("{WORK} --set 'build.install=make install P={{prefix}}'")).published();

@@ -47,7 +47,7 @@ fn four_shards_from_separate_folders_give_the_counts_of_one_run() {
         let whole = subject("whole");
         whole.write("bench/9", "");
         whole.run(&choice).published();
-        let counts = |project: &Project| project.sh("tar xOf dist/profile.tar.gz functions.json");
+        let counts = |project: &Project| project.sh("tar xOf dist/[mp]*.tar.gz functions.json");
         assert_eq!(counts(&merger), counts(&whole));
         assert!(counts(&merger).contains("chain"));
         let diff = whole
@@ -83,7 +83,7 @@ fn the_stages_follow_each_other_in_one_folder_and_the_result_can_be_packaged() {
     project.write("bench/9", "");
     stage(&project, "train", "").exits(2).says("no such file");
     project.pgoforge("train --shard 5/4").exits(2).says("not a shard");
-    for name in ["instrument", "train", "merge", "optimize", "bench", "package"] {
+    for name in ["instrument", "train", "merge", "optimize", "bench", "bench", "merge", "package"] {
         stage(&project, name, "").exits(0);
     }
     assert_eq!(project.sh("ls dist/app-*.tar.gz | wc -l"), "1");
@@ -120,7 +120,7 @@ fn init_writes_a_workflow_and_a_containerfile_whose_commands_exist() {
     let project = Project::empty().make();
     project.pgoforge("init --github --container").exits(0);
     let text = project.read(".github/workflows/pgoforge.yml") + &project.read("Containerfile");
-    assert!(text.contains("${{ matrix.shard }}") && !text.contains("<<"));
+    assert!(text.contains("${{ matrix.shard }}") && !text.contains("<< "));
     let calls = text
         .lines()
         .filter(|line| !line.trim().starts_with('#'))

@@ -22,7 +22,7 @@ generate = { template = "c", lines = 20000 }
 
 [[bench]]
 run = "{bin} -B{tree}/lib/tcc -c {input} -o {out}/unit.o"
-inputs = "bench/*.c"
+inputs = "held-out/*.c"
 
 # An allocator would have to be downloaded.
 [optimize]
@@ -50,8 +50,8 @@ pub fn run() -> Result<()> {
     base_images()?;
 
     let build = |seed: u64| {
-        std::fs::create_dir_all(context.join("bench"))?;
-        std::fs::write(context.join("bench/input.c"), pgoforge::generate("c", 60_000, seed)?)?;
+        std::fs::create_dir_all(context.join("held-out"))?;
+        std::fs::write(context.join("held-out/input.c"), pgoforge::generate("c", 60_000, seed)?)?;
         let images = [format!("TOOLS={TOOLS}"), format!("RUNTIME={RUNTIME}")];
         let args = [
             "build",
@@ -84,11 +84,34 @@ pub fn run() -> Result<()> {
     let printed = buildah(&["run", "--user", "65534", &container, "sh", "-c", script]).read();
     buildah(&["rm", &container]).stdout_null().run()?;
     ensure!(printed? == "compiled");
+    confined(&context)?;
     println!("The final image's compiler compiles a program, and a new benchmark input repeated no build.");
     Ok(())
 }
 
-/// Debian from this machine's own repository, so that no image has to be pulled.
+/// A whole run with a read-only source, no terminal and a user who is not root.
+fn confined(source: &Path) -> Result<()> {
+    let container = buildah(&["from", "--pull-never", TOOLS]).read()?;
+    let volume = format!("{}:/source:ro", source.display());
+    let line = [
+        "run",
+        "--user",
+        "65534",
+        "-v",
+        &volume,
+        &container,
+        "pgoforge",
+        "run",
+        "/source",
+        "--work-dir",
+        "/tmp/work",
+    ];
+    let ran = buildah(&line).stdin_null().run();
+    buildah(&["rm", &container]).stdout_null().run()?;
+    Ok(ran.map(drop)?)
+}
+
+/// Debian from this machine's own repository, so that no image has to be pulled. The tools do not run as root.
 fn base_images() -> Result<()> {
     let root = |name: &str, packages: &str| {
         let folder = target(&format!("container-{name}"));
@@ -123,20 +146,21 @@ fn base_images() -> Result<()> {
         anyhow::Ok(folder)
     };
     duct::cmd!("cargo", "build", "--quiet", "--bin", "pgoforge").dir(crate::root()).run()?;
-    import(RUNTIME, &[(root("runtime", "libc6-dev")?, "/")])?;
+    import(RUNTIME, "0", &[(root("runtime", "libc6-dev")?, "/")])?;
     import(
         TOOLS,
+        "65534",
         &[(root("tools", "gcc,libc6-dev,make")?, "/"), (target("debug/pgoforge"), "/usr/bin/pgoforge")],
     )
 }
 
-fn import(image: &str, parts: &[(PathBuf, &str)]) -> Result<()> {
+fn import(image: &str, user: &str, parts: &[(PathBuf, &str)]) -> Result<()> {
     let container = buildah(&["from", "scratch"]).read()?;
     let text = |path: &Path| path.display().to_string();
     parts.iter().try_for_each(|(from, to)| {
         buildah(&["copy", "--quiet", &container, &text(from), to]).run().map(drop)
     })?;
-    buildah(&["config", "--env", "PATH=/usr/local/bin:/usr/bin:/bin", &container]).run()?;
+    buildah(&["config", "--user", user, "--env", "PATH=/usr/local/bin:/usr/bin:/bin", &container]).run()?;
     buildah(&["commit", "--quiet", "--rm", "--timestamp", "0", &container, image]).stdout_null().run()?;
     Ok(())
 }

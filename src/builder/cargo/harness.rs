@@ -56,7 +56,10 @@ pub(super) fn build(cargo: &Cargo, command: &CommandLine, site: &Site<'_>) -> Re
 
     let key = Key::new("harness").with(&cargo.project.settings).with(&site.snapshot.identity).with(command);
     let step = site.store.step("build the integration tests", key, |folder, log| {
-        let cmd = Rustc::cargo(&cargo.root).args(["test", "--no-run"]).args(&cargo.selection).args(options);
+        let cmd = Rustc::cargo(&cargo.root)
+            .args(["test", "--no-run"])
+            .args(cargo.selection_beside(options))
+            .args(options);
         let cmd = cmd.args((!names_tests).then_some("--test=*")).hidden_env(&cargo.build.env);
         let cmd = cmd.args(["--message-format=json-render-diagnostics", "--target-dir"]).arg(folder);
         let messages = messages(&cmd.hidden_env([("CARGO_BUILD_BUILD_DIR", folder)]), log)?;
@@ -87,7 +90,7 @@ pub(super) fn build(cargo: &Cargo, command: &CommandLine, site: &Site<'_>) -> Re
     Ok(step.facts)
 }
 
-const BARE_OPTIONS: [&str; 11] = [
+const BARE_OPTIONS: [&str; 16] = [
     "--release",
     "-r",
     "--tests",
@@ -97,6 +100,11 @@ const BARE_OPTIONS: [&str; 11] = [
     "--no-fail-fast",
     "--offline",
     "--frozen",
+    "--locked",
+    "--all",
+    "--verbose",
+    "-v",
+    "-vv",
     "--quiet",
     "-q",
 ];

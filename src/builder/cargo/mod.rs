@@ -4,6 +4,7 @@ mod harness;
 mod open;
 mod reads;
 
+use std::collections::BTreeSet;
 use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
@@ -46,12 +47,17 @@ impl Cargo {
         self.build.profile.as_deref().unwrap_or("release")
     }
 
+    /// Cargo refuses some flags if they are given twice.
+    fn selection_beside<'a>(&'a self, given: &'a [String]) -> impl Iterator<Item = &'a String> {
+        self.selection.iter().filter(|flag| !given.contains(flag))
+    }
+
     /// `--target` keeps build scripts and macros apart from the subject, and so uninstrumented.
     fn command(&self, request: Option<&Request<'_>>, site: &Site<'_>) -> Cmd {
         let mut cmd = Rustc::cargo(&self.root)
             .args(["build", "--profile", self.profile(), "--target", &self.project.target])
-            .args(&self.selection)
-            .args(self.products.iter().flat_map(Product::flags))
+            .args(self.selection_beside(&self.build.args))
+            .args(self.products.iter().map(Product::flag).collect::<BTreeSet<_>>())
             .args(&self.build.args)
             .args(["--message-format=json-render-diagnostics", "--target-dir"])
             .arg(site.path("target"));
@@ -79,13 +85,20 @@ impl Cargo {
         });
         let names = || self.metadata.packages.iter().map(|package| package.name.to_string());
         let libraries = self.products.iter().filter(|product| product.is_library);
+        let mut flags = flags.unwrap_or_default();
+        // A panic in a path dependency would name its folder. The generic build's must say the same.
+        let outside = self.project.roots.iter().filter(|root| **root != self.metadata.workspace_root);
+        let outside = outside.filter(|root| !self.metadata.workspace_root.starts_with(root));
+        flags.defaults.extend(
+            outside.map(|root| format!("--remap-path-prefix={}={}", root.display(), files::name_of(root))),
+        );
         Orders {
             role: Role::Rustc,
             real: self.wrapper.iter().map(files::text_of).collect(),
             host: self.host_cfgs.clone(),
             published: libraries.map(|product| product.name.clone()).collect(),
             namesakes: names().filter(|name| names().filter(|other| other == name).count() > 1).collect(),
-            ..flags.unwrap_or_default()
+            ..flags
         }
     }
 

@@ -33,8 +33,8 @@ impl Product {
         })
     }
 
-    pub fn flags(&self) -> Vec<String> {
-        if self.is_library { vec!["--lib".into()] } else { vec!["--bin".into(), self.name.clone()] }
+    pub fn flag(&self) -> String {
+        if self.is_library { "--lib".into() } else { format!("--bin={}", self.name) }
     }
 
     /// Its place in a variant's tree.
@@ -117,18 +117,22 @@ impl Cargo {
         let everything =
             everything.args(["--filter-platform", &target, "--manifest-path"]).arg(&first.manifest_path);
         let metadata = metadata(everything.args(&features).args(locked()))?;
-        let packages: BTreeSet<_> =
-            products.iter().map(|product| format!("--package={}", product.package)).collect();
+        let packages: BTreeSet<_> = products
+            .iter()
+            .map(|product| &members[&product.package])
+            .map(|own| format!("--package={}@{}", own.name, own.version))
+            .collect();
         selection.extend(features.into_iter().chain(packages).chain(locked()));
 
-        let has_dylib = metadata
-            .packages
-            .iter()
-            .flat_map(|package| &package.targets)
-            .any(|target| target.crate_types.contains(&CrateType::DyLib));
+        // A program takes a library's rlib where there is one, unless it is told to prefer the other.
+        let is_dylib = |target: &Target| target.crate_types == [CrateType::DyLib];
+        let has_dylib =
+            dependencies(&metadata, &products).iter().any(|id| metadata[id].targets.iter().any(is_dylib));
+        let is_on =
+            |name| codegen(name).is_some_and(|value| !["=no", "=n", "=off", "=false"].contains(&value));
         let own_lto = [
-            (codegen("linker-plugin-lto").is_some(), "its rustflags hand LTO to the linker"),
-            (has_dylib || codegen("prefer-dynamic").is_some(), "it links Rust libraries dynamically"),
+            (is_on("linker-plugin-lto"), "its rustflags hand LTO to the linker"),
+            (has_dylib || is_on("prefer-dynamic"), "it links Rust libraries dynamically"),
         ];
         let cc = variable(build, "CC")
             .filter(|_| configured.is_empty())
@@ -211,12 +215,40 @@ fn choose_products(recipe: &Recipe, members: &Metadata) -> Result<Vec<Product>> 
     if !build.bin.is_empty() {
         return build.bin.iter().map(|name| named(name)).collect();
     }
+    // Cargo skips a binary whose features are off.
+    let is_built = |product: &&Product| {
+        let package = &members[&product.package];
+        let defaults = package.features.get("default").filter(|_| build.default_features != Some(false));
+        let is_on = |feature: &String| {
+            build.features.contains(feature) || defaults.is_some_and(|on| on.contains(feature))
+        };
+        package
+            .targets
+            .iter()
+            .filter(|target| target.name == product.name)
+            .all(|target| target.required_features.iter().all(is_on))
+    };
+    let built: Vec<_> = all.iter().filter(is_built).collect();
+    let all = if built.is_empty() { all.iter().collect() } else { built };
     let of_first_kind = all.iter().filter(|product| product.is_library == all[0].is_library).count();
     match &packages[..] {
         _ if of_first_kind == 1 => Ok(vec![all[0].clone()]),
         [Package { default_run: Some(name), .. }] => Ok(vec![named(name)?]),
         _ => Err(usage!("the project has several binaries; choose with --bin: {}", names.join(", "))),
     }
+}
+
+/// The packages of `products`, and all that they depend on.
+fn dependencies(metadata: &Metadata, products: &[Product]) -> BTreeSet<PackageId> {
+    let (mut found, mut next) =
+        (BTreeSet::new(), products.iter().map(|product| product.package.clone()).collect::<Vec<_>>());
+    while let Some(id) = next.pop() {
+        let node = metadata.resolve.iter().flat_map(|resolve| &resolve.nodes).find(|node| node.id == id);
+        if let Some(node) = node.filter(|_| found.insert(id.clone())) {
+            next.extend(node.dependencies.iter().cloned());
+        }
+    }
+    found
 }
 
 /// The workspace, and the path dependencies outside it.

@@ -24,8 +24,14 @@ impl Steps for Cmake {
     }
 
     fn compile(&self, build: &Build) -> Vec<String> {
+        // A generator with several configurations ignores the build type, and would take `Debug`.
+        let chosen = build.configure.iter().rev().find_map(|arg| arg.strip_prefix("-DCMAKE_BUILD_TYPE="));
+        let configuration = chosen.unwrap_or("Release");
         let targets: Vec<_> =
             build.targets.iter().flat_map(|target| ["--target".into(), target.clone()]).collect();
-        words(&["cmake", "--build", ".", "--parallel", "{jobs}"], &[&targets, &build.args])
+        words(
+            &["cmake", "--build", ".", "--config", configuration, "--parallel", "{jobs}"],
+            &[&targets, &build.args],
+        )
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Steps, words};
+use super::{Steps, statically, words};
 use crate::recipe::Build;
 use crate::toolchain::debian_triple;
 
@@ -23,7 +23,9 @@ impl Steps for Make {
             .iter()
             .filter(|_| is_autoconf)
             .map(|target| format!("--host={}", debian_triple(target)));
-        let configure = words(&["./configure"], &[&host.collect::<Vec<_>>(), &build.configure]);
+        let has_libtool = String::from_utf8_lossy(&script).contains("--enable-shared[=PKGS]");
+        let linking = if has_libtool { statically(build, "-shared", "--disable-shared") } else { Vec::new() };
+        let configure = words(&["./configure"], &[&host.collect::<Vec<_>>(), &linking, &build.configure]);
         match ["configure", "configure.ac"].map(|file| source.join(file).is_file()) {
             [true, _] => vec![configure],
             [false, true] => vec![words(&["autoreconf", "--install"], &[]), configure],

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Steps, words};
+use super::{Steps, statically, words};
 use crate::recipe::Build;
 
 pub struct Meson;
@@ -16,7 +16,8 @@ impl Steps for Meson {
         // Meson refuses to be told the build type twice.
         let is_chosen = build.configure.iter().any(|arg| arg.contains("buildtype"));
         let release = if is_chosen { Vec::new() } else { vec!["--buildtype=release".to_string()] };
-        vec![words(&["meson", "setup", ".", "{source}"], &[&release, &build.configure])]
+        let linking = statically(build, "default_library", "-Ddefault_library=static");
+        vec![words(&["meson", "setup", ".", "{source}"], &[&release, &linking, &build.configure])]
     }
 
     fn compile(&self, build: &Build) -> Vec<String> {

@@ -49,6 +49,16 @@ fn words(fixed: &[&str], given: &[&[String]]) -> Vec<String> {
     fixed.iter().map(|word| word.to_string()).chain(given.concat()).collect()
 }
 
+/// A program that is shipped alone must have the project's libraries in it. So this is `flag`, unless
+/// the recipe ships more, or has an option with this `mark` of its own.
+fn statically(build: &Build, mark: &str, flag: &str) -> Vec<String> {
+    let ships_more = build.install.is_some()
+        || build.bin.iter().any(|program| shipped_place(program.as_ref()).starts_with("lib"));
+    let is_chosen =
+        build.configure.iter().any(|arg| arg.replace("default-library", "default_library").contains(mark));
+    if ships_more || is_chosen { Vec::new() } else { vec![flag.into()] }
+}
+
 pub struct Native<S> {
     steps: S,
     project: Project,
@@ -70,6 +80,15 @@ impl<S: Steps> Native<S> {
                 .origin
                 .at("build.bin")
                 .error("give the built file's path inside the build tree"));
+        }
+        if S::NAME == "meson"
+            && build.target.is_some()
+            && !build.configure.iter().any(|arg| arg.starts_with("--cross-file"))
+        {
+            return Err(recipe
+                .origin
+                .at("build.target")
+                .error("Meson needs its `--cross-file` in `build.configure`"));
         }
         let compiler = |given: &Option<CommandLine>, name| {
             let inherited = || shell_words::split(&variable(build, name)?).ok();
@@ -150,10 +169,9 @@ impl<S: Steps> Native<S> {
             // An outer make's jobserver is closed to us, and its options are not this build's.
             cmd = ["MAKEFLAGS", "MFLAGS", "MAKELEVEL", "DESTDIR"].into_iter().fold(cmd, Cmd::without_env);
             if request.is_some() || self.names_compiler() {
-                cmd =
-                    cmd.env("CC", cc.join(" ")).env("CXX", cxx.join(" ")).first_on_path(&site.path("shims"));
+                cmd = cmd.env("CC", cc.join(" ")).env("CXX", cxx.join(" "));
             }
-            Ok(cmd)
+            Ok(cmd.first_on_path(&site.path("shims")))
         };
         let configure = self.steps.configure(&self.build, &self.source);
         let install = self.build.install.as_ref().map(|line| line.words().to_vec());
@@ -328,6 +346,7 @@ impl<S: Steps> Builder for Native<S> {
         match (request, &self.own) {
             (Some(request), _) => shims::install(request, site, log)?,
             (None, Ok(own)) if self.names_compiler() => shims::install_plain(own, site)?,
+            (None, _) if self.build.install.is_some() => shims::install_path_maps(site)?,
             (None, _) => {}
         }
         let (configure, compile) = self.commands(request, site)?;

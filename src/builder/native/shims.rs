@@ -58,7 +58,17 @@ pub(super) fn install(request: &Request<'_>, site: &Site<'_>, log: &Log) -> Resu
 
 /// Makes the compiler that the recipe names the generic build's, whatever the Makefile says.
 pub(super) fn install_plain(compiler: &CCompiler, site: &Site<'_>) -> Result<()> {
-    stand_in(compiler, &Orders::default(), site)
+    stand_in(compiler, &Orders { real: CCompiler::path_maps(&site.root()).into(), ..Orders::default() }, site)
+}
+
+/// The generic build's static libraries are shipped, so it too must keep its folder's path to itself.
+pub(super) fn install_path_maps(site: &Site<'_>) -> Result<()> {
+    for name in ["cc", "c++", "gcc", "g++", "clang", "clang++"] {
+        let Ok(real) = which::which(name) else { continue };
+        let real = [files::text_of(real)].into_iter().chain(CCompiler::path_maps(&site.root())).collect();
+        site.store.install_shim(&site.path("shims").join(name), &Orders { real, ..Orders::default() })?;
+    }
+    Ok(())
 }
 
 fn stand_in(compiler: &CCompiler, orders: &Orders, site: &Site<'_>) -> Result<()> {

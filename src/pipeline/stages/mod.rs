@@ -59,6 +59,7 @@ pub fn optimize(workspace: &Workspace, record: &mut Record) -> Result<()> {
             let packed = bundling::pack(&session, round, Some(&chosen), toolchain, record)?;
             let variants = forge.contenders(candidates, &chosen)?;
             session.describe(&chosen.variant, record);
+            publish::note_flags(&workspace.settings.flags, record.published.get_or_insert_default())?;
             let manifest = Optimized {
                 record: record.clone(),
                 variants: Packed::all(&variants, &session.recipe),
@@ -108,6 +109,12 @@ pub fn bench(workspace: &Workspace, from: &Path, record: &mut Record) -> Result<
     let notices = files::list(&parcel.folder.join(publish::LICENCES))?;
     let licences: Vec<_> = notices.into_iter().map(|notice| (files::name_of(&notice), notice)).collect();
     publish::result(workspace, &variants[1], &licences, &parcel.folder.join(bundle::FILE_NAME), record)
+}
+
+/// Whether this file of the out folder is one that a stage wrote for the next.
+pub(super) fn is_archive(file: &Path) -> bool {
+    [INSTRUMENTED, bundle::MERGED, OPTIMIZED].iter().any(|name| file == Path::new(name))
+        || shards::is_shard(file)
 }
 
 /// `path`, or the file of this `name` in it.

@@ -87,7 +87,7 @@ pub fn train(workspace: &Workspace, from: &Path, shard: Shard, record: &mut Reco
 /// `pgoforge merge`. A folder stands for the shards anywhere under it.
 pub fn merge(workspace: &Workspace, paths: &[PathBuf], record: &mut Record) -> Result<()> {
     let store = &workspace.store;
-    workspace.check_out_folder(&[bundle::FILE_NAME.into()])?;
+    workspace.check_out_folder(&[bundle::MERGED.into()])?;
     let shards = whole_set(paths, workspace)?;
     let first = &shards[0].manifest;
     let session = Session::of(workspace, workspace.recipe.without_workloads())?;
@@ -107,7 +107,7 @@ pub fn merge(workspace: &Workspace, paths: &[PathBuf], record: &mut Record) -> R
     let functions = Counts::read(&toolchain.profiler, &profile.data, notes.as_deref())?.by_name();
     let manifest = Manifest { workloads: profile.workloads.clone(), ..first.made.clone() };
     record.profile = Some(ProfileFacts { workloads: profile.workloads.clone(), ..ProfileFacts::default() });
-    workspace.publish_archive(bundle::FILE_NAME, record, |file| {
+    workspace.publish_archive(bundle::MERGED, record, |file| {
         bundle::write(
             &manifest,
             &Contents { profile: &profile, functions, bolt: None, carried: Vec::new() },
@@ -117,16 +117,17 @@ pub fn merge(workspace: &Workspace, paths: &[PathBuf], record: &mut Record) -> R
     })
 }
 
+pub(super) fn is_shard(file: &Path) -> bool {
+    files::name_of(file).starts_with("shard-") && files::name_of(file).ends_with(".tar.gz")
+}
+
 /// The shards in order, if they are each of one training once.
 fn whole_set(paths: &[PathBuf], workspace: &Workspace) -> Result<Vec<Parcel<Counted>>> {
     let mut shards = Vec::new();
     for path in paths {
-        let is_shard = |file: &PathBuf| {
-            files::name_of(file).starts_with("shard-") && files::name_of(file).ends_with(".tar.gz")
-        };
         let found = if path.is_dir() {
             let under = files::walk_where(path, |folder| !folder.join(crate::store::MARKER).exists())?;
-            under.into_iter().filter(is_shard).map(|file| path.join(file)).collect()
+            under.into_iter().filter(|file| is_shard(file)).map(|file| path.join(file)).collect()
         } else {
             vec![path.clone()]
         };

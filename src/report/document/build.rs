@@ -114,7 +114,7 @@ fn trend(releases: &[Release]) -> Vec<Block> {
     };
     let mut lines = vec![
         line("over its generic build", |own| own.speedup),
-        line("over the release before", |own| own.over_previous),
+        line("over the release that it was gated against", |own| own.over_previous),
         level,
     ];
     lines.retain(|line| !line.points.is_empty());
@@ -140,13 +140,13 @@ pub(in crate::report) fn releases(releases: &[Release]) -> Block {
             own.date.clone(),
             revision,
             over_generic,
-            over_previous,
+            format!("{over_previous}{}", shown(own.previous.as_ref().map(|name| format!(" of {name}")))),
             own.toolchain.clone(),
             shown(own.llvm.as_ref()),
         ]
     };
     table(
-        ["Release", "Id", "Date", "Revision", "Over generic", "Over previous", "Toolchain", "LLVM"],
+        ["Release", "Id", "Date", "Revision", "Over generic", "Gated at", "Toolchain", "LLVM"],
         releases.iter().map(row),
     )
 }

@@ -25,7 +25,9 @@ pub(super) fn summary(record: &Record) -> Vec<Block> {
             failures(study).map(|[name, why]| format!("{name}: {}", why.lines().next().unwrap_or_default()));
         blocks.push(Block::List(first_lines.collect()));
     }
-    blocks.extend(record.bisection.iter().map(|found| Block::List(found.differences.clone())));
+    blocks.extend(
+        record.bisection.iter().flat_map(|found| [Block::List(found.differences.clone()), ends(found)]),
+    );
     blocks
 }
 
@@ -117,7 +119,8 @@ fn plots(sweep: &Sweep) -> Vec<chart::Plot> {
         points: sweep.points.iter().filter_map(|point| Some([point.size as f64, value(point)?])).collect(),
         ..Line::default()
     };
-    let stop = sweep.stop.as_ref().map(|stop| [stop.size as f64, stop.seconds]);
+    let stop =
+        sweep.stop.as_ref().filter(|stop| stop.seconds > 0.0).map(|stop| [stop.size as f64, stop.seconds]);
     let whole = Line { stop, ..line("whole", &|point| Some(point.cost.wall)) };
     let mut phases: Vec<_> = sweep
         .phases
@@ -271,6 +274,15 @@ fn blame(found: &Bisection) -> Vec<String> {
     [first, whole].into_iter().chain(doubt).collect()
 }
 
+fn ends(found: &Bisection) -> Block {
+    let rows = found
+        .workloads
+        .iter()
+        .filter(|_| found.workloads.len() > 1)
+        .map(|(name, speedup)| [name.clone(), speedup.to_string()]);
+    table(["Workload", "Newest against oldest"], rows)
+}
+
 fn bisection(found: &Bisection) -> Vec<Section> {
     let mut probes = found.probes.clone();
     probes.sort_by_key(|(name, _)| found.builds.iter().position(|other| other == name));
@@ -284,6 +296,7 @@ fn bisection(found: &Bisection) -> Vec<Section> {
             "Builds against the oldest".into(),
             vec![Block::Bars(bars), table(["Build", "Speedup (95% interval)"], rows)],
         ),
+        ("The newest against the oldest".into(), vec![ends(found)]),
         (
             "Skipped".into(),
             vec![table(["Build", "Why"], found.skipped.iter().cloned().map(<[String; 2]>::from))],

@@ -33,6 +33,15 @@ pub(super) fn headline(record: &Record) -> Vec<String> {
     if record.has_result() && !benchmark.held_out {
         lines.push("There is no held-out workload, so this figure comes from training input and flatters the result. Add --bench.".into());
     }
+    let partial = benchmark
+        .comparisons
+        .iter()
+        .take(1)
+        .flat_map(Comparison::results)
+        .filter(|result| result.untimed_inputs > 0);
+    lines.extend(partial.map(|result| {
+        format!("{} of the inputs of `{}` did not fit in `measure.time`.", result.untimed_inputs, result.name)
+    }));
     if let Some(previous) = &record.previous {
         lines.extend(
             previous
