@@ -9,6 +9,7 @@ pub mod gates;
 mod hardening;
 mod plan;
 mod publish;
+mod recording;
 mod round;
 mod select;
 mod session;

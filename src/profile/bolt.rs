@@ -19,7 +19,8 @@ impl Edges {
             // The last two fields are mispredictions, which instrumenting cannot see, and the count.
             let mut fields = line.rsplitn(3, ' ');
             if let (Some(Ok(count)), Some(edge)) = (fields.next().map(str::parse::<u64>), fields.nth(1)) {
-                *self.0.entry(edge.into()).or_default() += count;
+                // A damaged file may hold any number, and the weighted sums must not overflow.
+                *self.0.entry(edge.into()).or_default() += if count < 1 << 48 { count } else { 0 };
             }
         }
         files::remove(file)

@@ -261,4 +261,19 @@ mod tests {
         files::write(&file, b"\xff\xfe[\0").unwrap();
         assert!(Recipe::load(&file, &Flags::default()).unwrap_err().to_string().contains("UTF-8"));
     }
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn any_damage_to_a_built_in_recipe_gives_a_recipe_or_a_usage_error(
+            place in 0..100usize,
+            cut in 0..12usize,
+            junk in r#"[\[\]{}"'=.,#\\ \r\né0-9a-z-]{0,4}"#,
+        ) {
+            let text = include_str!("../../profiles/zig-float-sum/pgoforge.toml");
+            let start = text.find("[[").unwrap() + (text.len() - text.find("[[").unwrap() - 12) * place / 100;
+            let read = parse(&format!("{}{junk}{}", &text[..start], &text[start + cut..]), &[]);
+            proptest::prop_assert!(matches!(read, Ok(_) | Err(crate::Error::Usage(_))));
+        }
+    }
 }

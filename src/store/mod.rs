@@ -5,12 +5,12 @@
 pub mod archive;
 mod digest;
 pub mod files;
+mod lock;
 pub mod parcel;
 mod publish;
 
 use std::collections::hash_map::{Entry, HashMap};
-use std::fs::{self, File, TryLockError};
-use std::io::{Seek, Write};
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
@@ -19,6 +19,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use digest::{Digest, Key};
+pub use lock::lock;
 pub use publish::Out;
 
 use crate::error::{At, Result, usage};
@@ -86,7 +87,7 @@ impl Store {
             ));
         }
         files::create_folder(&root)?;
-        let (lock, earlier) = lock_after(&root.join(MARKER), &events)?;
+        let (lock, earlier) = lock::lock_after(&root.join(MARKER), &events)?;
         // A run that was killed leaves its name in the lock, and its compilers at work in the store.
         earlier.iter().for_each(|owner| process::end_orphans(owner));
         let store = Self {
@@ -300,40 +301,6 @@ fn plain_home(place: &Path) -> Result<PathBuf> {
     homes.filter(|home| is_plain(home)).find(|home| fs::create_dir_all(home).is_ok()).ok_or_else(|| {
         usage!("build tools cannot work under {}\nName a folder whose path has no spaces or signs with --work-dir.", place.display())
     })
-}
-
-/// Takes the lock on `path`, saying who holds it if that means waiting.
-pub fn lock(path: &Path, events: &Events) -> Result<File> {
-    Ok(lock_after(path, events)?.0)
-}
-
-/// Also gives the earlier holder, unless that one took its name out.
-fn lock_after(path: &Path, events: &Events) -> Result<(File, Option<String>)> {
-    let open = File::options().read(true).write(true).create(true).truncate(false).open(path);
-    let mut file = open.at("open", path)?;
-    let mut told = false;
-    loop {
-        match file.try_lock() {
-            Ok(()) => break,
-            Err(TryLockError::Error(cause)) => return Err(cause).at("lock", path),
-            Err(TryLockError::WouldBlock) if !told => {
-                let holder = fs::read_to_string(path).unwrap_or_default();
-                let folder = path.parent().unwrap_or(path).display();
-                events.say(format!(
-                    "waiting for process {}, which holds the lock on {folder}",
-                    holder.split(' ').next().unwrap_or_default().trim_start_matches('0')
-                ));
-                told = true;
-            }
-            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(50)),
-        }
-        check_interrupt()?;
-    }
-    let earlier = fs::read_to_string(path).ok().filter(|owner| !owner.is_empty());
-    (file.set_len(0).and_then(|()| file.rewind()))
-        .and_then(|()| write!(file, "{}", process::owner()))
-        .at("write", path)?;
-    Ok((file, earlier))
 }
 
 #[cfg(test)]

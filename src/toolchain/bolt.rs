@@ -61,7 +61,8 @@ impl Bolt {
             "-split-all-cold",
         ]);
         // `-split-eh` has broken real compilers, and `-use-gnu-stack` makes the stack executable.
-        cmd = cmd.args(["-no-huge-pages", "-use-old-text"]);
+        // Its note would hold this command line, paths and all.
+        cmd = cmd.args(["-no-huge-pages", "-use-old-text", "-bolt-info=false"]);
         if shipped.is_x86 {
             cmd = cmd.arg("-jump-tables=move");
         }

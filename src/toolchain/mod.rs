@@ -3,6 +3,7 @@
 pub mod allocator;
 pub mod bolt;
 mod c;
+mod c_flags;
 pub mod collector;
 pub mod copies;
 pub mod elf;

@@ -23,7 +23,7 @@ fn any_difference_in_behaviour_is_shown_and_nothing_is_published() {
             .run(&format!("--train '{{bin}} {mode} {{out}}' {WRONG}"))
             .fails_gate("output")
             .says(shown)
-            .says("failed/report.md");
+            .says("failed/report.html");
         assert!(!project.path("dist/bin").exists());
     }
 }

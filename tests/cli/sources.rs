@@ -46,7 +46,7 @@ fn an_archive_is_built_only_if_its_checksum_matches() {
 #[test]
 fn a_published_crate_is_fetched_by_name_even_inside_another_workspace() {
     let project = Project::empty().rust("");
-    project.pgoforge("run --builtin bend --dry-run").exits(0).says("--bin bend").says("large-check");
+    project.pgoforge("run --builtin bend --dry-run").exits(0).says("--bin=bend").says("large-check");
     project
         .run("--train {bin} --set source.crate=bend-lang@0.0.999")
         .exits(3)

@@ -3,15 +3,17 @@
 mod cmake;
 mod make;
 mod meson;
+mod products;
 mod script;
 mod shims;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 pub use cmake::Cmake;
 pub use make::Make;
 pub use meson::Meson;
+use products::{check_whole, installed_root, programs_in, shipped_place, stale_objects};
 pub use script::Script;
 
 use super::{Builder, Made, Project, Site, in_build, settings, variable};
@@ -230,54 +232,6 @@ impl<S: Steps> Native<S> {
     }
 }
 
-fn shipped_place(program: &Path) -> PathBuf {
-    let name = files::name_of(program);
-    Path::new(if name.ends_with(".so") || name.contains(".so.") { "lib" } else { "bin" }).join(name)
-}
-
-fn programs_in(folder: &Path) -> Vec<PathBuf> {
-    let is_own =
-        |folder: &Path| !["CMakeFiles", "meson-private", ".git"].iter().any(|name| folder.ends_with(name));
-    let is_program = |file: &PathBuf| {
-        !folder.join(file).is_symlink()
-            && Binary::read(&folder.join(file)).is_some_and(|binary| !binary.is_library)
-    };
-    files::walk_where(folder, is_own).unwrap_or_default().into_iter().filter(is_program).collect()
-}
-
-/// A program that needs one of the project's shared libraries would be trained on the system's
-/// copy, if there is one, and be shipped without it.
-fn check_whole(folder: &Path, programs: &[PathBuf]) -> Result<()> {
-    let made: BTreeSet<_> = files::walk(folder)?.iter().map(|file| files::name_of(file)).collect();
-    for program in programs {
-        let needs = Binary::read(&folder.join(program))
-            .map(|binary| binary.needed.intersection(&made).next().cloned());
-        let problem = match needs {
-            None => "is not a compiled program (libtool leaves a script in its place)".into(),
-            Some(Some(library)) => format!("leans on the work folder for {library}"),
-            Some(None) => continue,
-        };
-        return Err(failed!(
-            "{} {problem}\nLink the project's libraries statically (`--disable-shared`, `-DBUILD_SHARED_LIBS=OFF`), \
-             or give `build.install` with a run path relative to $ORIGIN.",
-            program.display()
-        ));
-    }
-    Ok(())
-}
-
-/// Objects that have a source of their name. `make` would take them as up to date.
-fn stale_objects(tree: &Path) -> Result<Vec<PathBuf>> {
-    let all = files::walk(tree)?;
-    let (objects, others): (Vec<_>, Vec<_>) =
-        all.into_iter().partition(|file| file.extension().is_some_and(|end| end == "o" || end == "lo"));
-    let stems: BTreeSet<_> = others.iter().filter_map(|file| file.file_stem()).collect();
-    Ok(objects
-        .into_iter()
-        .filter(|object| object.file_stem().is_some_and(|stem| stems.contains(stem)))
-        .collect())
-}
-
 impl<S: Steps> Builder for Native<S> {
     fn project(&self) -> &Project {
         &self.project
@@ -370,18 +324,5 @@ impl<S: Steps> Builder for Native<S> {
 
     fn suite_folder(&self, site: &Site<'_>) -> PathBuf {
         site.path(S::FOLDER)
-    }
-}
-
-/// `DESTDIR={prefix}` puts the tree under `usr/local` or the like, which is not shipped.
-fn installed_root(prefix: &Path, named: &[String]) -> Result<PathBuf> {
-    let mut root = prefix.to_path_buf();
-    loop {
-        let is_here = named.first().map_or(root.join("bin").exists(), |program| root.join(program).exists());
-        match &files::list(&root)?[..] {
-            [] => return Err(failed!("`build.install` left nothing in {{prefix}}; it has to install there")),
-            [only] if !is_here && only.is_dir() && !only.ends_with("bin") => root.clone_from(only),
-            _ => return Ok(root),
-        }
     }
 }
