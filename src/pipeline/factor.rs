@@ -17,7 +17,7 @@ use crate::toolchain::allocator::{self, Allocator};
 use crate::toolchain::bolt::Bolt;
 use crate::toolchain::copies::Width;
 use crate::toolchain::elf::{Binary, Detail};
-use crate::toolchain::{Missing, collector, is_foreign};
+use crate::toolchain::{Missing, collector, is_foreign, page_pool};
 
 const HUGE_PAGE: u64 = 2 << 20;
 
@@ -25,6 +25,7 @@ const HUGE_PAGE: u64 = 2 << 20;
 pub enum Factor {
     Collector(Collector),
     StaticLibraries,
+    PagePool,
     Allocator(Allocator),
     Copies(Width),
     FunctionOrder,
@@ -62,6 +63,7 @@ impl Heat {
                 true,
             ),
             heat("static libraries", &[Factor::StaticLibraries], false),
+            heat("the page pool", &[Factor::PagePool], false),
             heat("allocators", &[Allocator::Mimalloc, Allocator::Jemalloc].map(Factor::Allocator), true),
             heat("narrow copies", &[Width::Words, Width::Tags].map(Factor::Copies), true),
             heat("link options", &[Factor::FunctionOrder, Factor::FoldCode, Factor::HugePages], false),
@@ -97,6 +99,7 @@ impl Factor {
         match self {
             Self::Collector(_) => "collector",
             Self::StaticLibraries => "static-libraries",
+            Self::PagePool => "page-pool",
             Self::Allocator(_) => "allocator",
             Self::Copies(_) => "narrow-copies",
             Self::FunctionOrder => "function-order",
@@ -125,6 +128,7 @@ impl Factor {
         match self {
             Self::Collector(_) => optimize.collector.switch,
             Self::StaticLibraries => optimize.static_libraries,
+            Self::PagePool => optimize.page_pool,
             Self::Allocator(_) => among_rivals(optimize.allocator.to_string()),
             Self::Copies(_) => among_rivals(optimize.narrow_copies.to_string()),
             Self::FunctionOrder => optimize.function_order,
@@ -140,6 +144,7 @@ impl Factor {
             Self::Collector(_) => collector::is_used_by(program),
             Self::StaticLibraries => !session.recipe.optimize.static_links.is_empty(),
             Self::Copies(_) => session.builder.project().system == "cargo",
+            Self::PagePool => session.builder.project().system == "zig",
             _ => true,
         }
     }
@@ -160,6 +165,9 @@ impl Factor {
                     .keys()
                     .any(|library| links.has_word(index, &format!("-l{library}")));
                 unless(is_linked, "its link has none of the libraries in `optimize.static-links`")
+            }
+            Self::PagePool => {
+                unless(page_pool::can_serve(program), "the program does not map memory through a shared libc")
             }
             Self::Allocator(_) if candidates.has_global_allocator()? => {
                 Some("the program has an allocator of its own (`#[global_allocator]`)".into())
@@ -198,12 +206,15 @@ impl Factor {
         folder: &Path,
     ) -> Result<()> {
         let session = candidates.forge.session;
+        let cc = || session.builder.project().cc.as_ref().ok_or_else(|| failed!("it needs a C compiler"));
         match self {
             Self::Collector(settings) => {
-                let cc =
-                    session.builder.project().cc.as_ref().ok_or_else(|| failed!("it needs a C compiler"))?;
-                relink.first.push(collector::object(settings, cc, session.store())?);
+                relink.first.push(collector::object(settings, cc()?, session.store())?);
                 relink.flags.push(collector::LINK_FLAG.into());
+            }
+            Self::PagePool => {
+                relink.first.push(page_pool::object(cc()?, session.store())?);
+                relink.flags.push(page_pool::LINK_FLAG.into());
             }
             Self::StaticLibraries => {
                 for (library, command) in &session.recipe.optimize.static_links {

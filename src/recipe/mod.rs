@@ -171,6 +171,7 @@ pub struct Optimize {
     pub static_libraries: Switch,
     /// For a library's name, the command that prints the flags which link it statically.
     pub static_links: BTreeMap<String, CommandLine>,
+    pub page_pool: Switch,
     pub allocator: AllocatorChoice,
     pub narrow_copies: CopiesChoice,
     pub function_order: Switch,
@@ -197,6 +198,7 @@ impl Default for Optimize {
             collector: CollectorChoice { switch: Switch::Auto, settings: None },
             static_libraries: Switch::Auto,
             static_links: BTreeMap::new(),
+            page_pool: Switch::Auto,
             allocator: AllocatorChoice::Auto,
             narrow_copies: CopiesChoice::Auto,
             function_order: Switch::Auto,

@@ -11,7 +11,7 @@ use super::{ask, llvm, strings};
 use crate::error::{Result, survivable};
 use crate::process::Cmd;
 use crate::recipe::{Libc, Optimize};
-use crate::store::{Store, files};
+use crate::store::{Key, Store, files};
 
 /// The first with `-fprofile-prefix-path` and the present layout of value counters.
 const OLDEST_GCC: u32 = 11;
@@ -183,6 +183,20 @@ impl CCompiler {
 
     pub fn cmd(&self) -> Cmd {
         Cmd::from_words(&self.cc)
+    }
+
+    /// Compiles a small file of pgoforge's own, to be linked into the subject.
+    pub(super) fn object(&self, source: &str, defines: &[String], store: &Store) -> Result<PathBuf> {
+        let step = store.quiet_step(Key::new("object").with(source).with(defines).with(self), |folder| {
+            files::write(&folder.join("pgoforge.c"), source)?;
+            self.cmd()
+                .args(["-c", "-O2", "-fPIC", "pgoforge.c"])
+                .args(defines)
+                .folder(folder)
+                .read()
+                .map(drop)
+        })?;
+        Ok(step.folder.join("pgoforge.o"))
     }
 
     /// The folder of the headers that come with the compiler itself.

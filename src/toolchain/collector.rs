@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{CCompiler, elf};
 use crate::error::Result;
 use crate::recipe::Collector;
-use crate::store::{Key, Store, files};
+use crate::store::Store;
 
 const SOURCE: &str = include_str!("collector.c");
 pub const LINK_FLAG: &str = "-Wl,--wrap=GC_init";
@@ -25,15 +25,8 @@ pub fn is_used_by(program: &Path) -> bool {
 }
 
 pub fn object(settings: Collector, cc: &CCompiler, store: &Store) -> Result<PathBuf> {
-    let step = store.quiet_step(Key::new("collector").with(SOURCE).with(&settings).with(cc), |folder| {
-        files::write(&folder.join("collector.c"), SOURCE)?;
-        let Collector { heap, divisor, markers } = settings;
-        let defines = [
-            format!("-DHEAP={}", heap >> 20),
-            format!("-DDIVISOR={divisor}"),
-            format!("-DMARKERS={markers}"),
-        ];
-        cc.cmd().args(["-c", "-O1", "-fPIC", "collector.c"]).args(defines).folder(folder).read().map(drop)
-    })?;
-    Ok(step.folder.join("collector.o"))
+    let Collector { heap, divisor, markers } = settings;
+    let defines =
+        [format!("-DHEAP={}", heap >> 20), format!("-DDIVISOR={divisor}"), format!("-DMARKERS={markers}")];
+    cc.object(SOURCE, &defines, store)
 }

@@ -11,6 +11,7 @@ mod exit_hook;
 mod install;
 pub mod llvm;
 mod musl;
+pub mod page_pool;
 mod profiler;
 mod rust;
 pub mod traits;

@@ -61,4 +61,10 @@ fn zig_is_optimized_through_its_bitcode_and_needs_no_new_library() {
     project.run("--train {bin} --set build.main=src/main.zig --bin app").published();
     assert_eq!(project.sh("dist/bin/app 2>&1"), ANSWER);
     assert!(!project.sh("readelf -d dist/bin/app").contains("NEEDED"));
+    let pooled = "--train {bin} --set build.main=src/main.zig --bin app --set optimize.page-pool=on";
+    project.run(pooled).exits(3).says("does not map memory through a shared libc");
+    let allocates = "var best: u32 = 0; std.heap.page_allocator.free(std.heap.page_allocator.alloc(u8, 99) catch unreachable);";
+    project.write("src/main.zig", &project.read("src/main.zig").replace("var best: u32 = 0;", allocates));
+    project.run(&format!("{pooled} --set build.args=-lc")).published();
+    assert!(project.sh("nm dist/bin/app").contains("__wrap_munmap"));
 }
