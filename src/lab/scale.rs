@@ -68,7 +68,7 @@ fn sweep(workspace: &Workspace, spec: &WorkloadSpec, variant: &Variant, runner: 
                 let phases = series.phases.iter().map(|(name, phase)| (name.clone(), phase.cost())).collect();
                 points.push(Point {
                     size,
-                    runs: series.wall.len(),
+                    runs: series.runs,
                     cost: series.cost(),
                     phases,
                     volume: workload.volume,

@@ -1,6 +1,7 @@
 //! What goes into a release archive.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use crate::error::{Result, usage};
 use crate::pipeline::{LICENCES, Session};
@@ -46,12 +47,24 @@ pub fn own_paths(root: &Path, store: &Path) -> Result<Vec<String>> {
     Ok(faults)
 }
 
-/// Each file keeps its place within the source or the recipe's folder. Any other goes at the top.
+/// Adds the source's own licence files, and those that the recipe names. Each keeps its place within the
+/// source or the recipe's folder. Any other goes at the top.
 pub fn add_extras(session: &Session<'_>, root: &Path) -> Result<()> {
     let (recipe, source) = (&session.recipe, &session.source.root);
     let origin = recipe.origin.at("package.files");
     let places = Places::default().with("source", source).with("recipe", &recipe.folder);
-    for file in matching_files(&recipe.package.files, &places, &recipe.folder, &origin)? {
+    let is_licence = |file: &PathBuf| {
+        let name = files::name_of(file);
+        let is_named_so = ["COPYING", "COPYRIGHT", "LICENSE", "LICENCE", "NOTICE"]
+            .iter()
+            .any(|start| name.to_uppercase().starts_with(start));
+        let is_prose =
+            name.chars().take(6).all(char::is_uppercase) || name.ends_with(".md") || name.ends_with(".txt");
+        is_named_so && is_prose && file.is_file() && !root.join(name).exists()
+    };
+    let mut extras: BTreeSet<_> = files::list(source)?.into_iter().filter(is_licence).collect();
+    extras.extend(matching_files(&recipe.package.files, &places, &recipe.folder, &origin)?);
+    for file in extras {
         let within = file.strip_prefix(source).or(file.strip_prefix(&recipe.folder)).map(Path::to_path_buf);
         let name = within.unwrap_or(files::name_of(&file).into());
         if root.join(&name).symlink_metadata().is_ok()
@@ -73,7 +86,7 @@ pub fn provenance(run: &Record, subject: &Subject, published: &Published) -> Str
         "pgoforge": run.pgoforge,
         "subject": Subject { source: if is_path { "local folder".into() } else { subject.source.clone() }, ..subject.clone() },
         "tools": run.tools,
-        "factors": kept.collect::<std::collections::BTreeSet<_>>(),
+        "factors": kept.collect::<BTreeSet<_>>(),
         "bundle_sha256": published.bundle,
     });
     format!("{facts:#}\n")

@@ -36,6 +36,9 @@ pub fn factors(candidates: &Candidates<'_>, record: &mut Record) -> Result<Candi
     // A fault in the final build itself is for the gates to report.
     let Ok(mut best) = admit(candidates, candidates.plain(), false)? else { return Ok(candidates.plain()) };
     let session = candidates.forge.session;
+    if candidates.toolchain.is_on_trial && session.bundle.is_none() {
+        keeps_up(candidates, &best.candidate.variant)?;
+    }
     for mut heat in Heat::all(&session.recipe.optimize) {
         heat.factors.retain(|factor| {
             factor.switch(&session.recipe.optimize) == Switch::On || candidates.is_concerned_by(*factor)
@@ -74,6 +77,20 @@ pub fn given(candidates: &Candidates<'_>, record: &mut Record) -> Result<Candida
         }
         Err(failed!("{failure}"))
     })
+}
+
+/// Fails if the final build is slower than the generic one on training work. Later factors would hide that.
+fn keeps_up(candidates: &Candidates<'_>, plain: &Variant) -> Result<()> {
+    let (forge, most) = (candidates.forge, candidates.forge.session.recipe.gate.max_slowdown.0);
+    match standings(candidates, "the generic build", false, &raced(candidates)?, &[&forge.generic, plain])?
+        .as_deref()
+    {
+        Ok([found]) if found.speedup.slower_than(most) => Err(failed!(
+            "with PGO and LTO it runs the training work at {} the speed of the generic build",
+            found.speedup
+        )),
+        _ => Ok(()),
+    }
 }
 
 /// Why one of `factors` can help none of the programs.

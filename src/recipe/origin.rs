@@ -65,7 +65,19 @@ impl Origin {
 
     /// A TOML error, with the name that was probably meant.
     pub(super) fn toml_error(&self, error: &toml::de::Error) -> Error {
-        let message = with_suggestion(error.message());
+        let mut message = with_suggestion(error.message());
+        let line = self.file.as_ref().zip(error.span()).and_then(|(file, span)| {
+            file.1.get(file.1.get(..span.start)?.rfind('\n').map_or(0, |end| end + 1)..)?.lines().next()
+        });
+        // These come with text that was pasted from a page, and look right in an editor.
+        if let Some(odd) =
+            line.and_then(|line| line.chars().find(|c| "\u{a0}\u{200b}\u{202f}“”‘’".contains(*c)))
+        {
+            message += &format!(
+                "\nThis line has the character U+{:04X}; type a plain space or quote in its place.",
+                u32::from(odd)
+            );
+        }
         match error.span().filter(|_| self.file.is_some()) {
             Some(span) => self.error_at(span, &message),
             None => self.error(message),

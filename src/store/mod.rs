@@ -287,17 +287,19 @@ fn is_plain(path: &Path) -> bool {
     })
 }
 
-/// A folder in the user's cache, for a store whose own `place` has no plain path.
-fn plain_home(place: &Path) -> Result<PathBuf> {
+/// pgoforge's folder in the user's cache: where it is asked to be, and then where it usually is.
+pub fn cache_folders() -> impl Iterator<Item = PathBuf> {
     let caches = [
         std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from),
         std::env::home_dir().map(|home| home.join(".cache")),
     ];
+    caches.into_iter().flatten().filter(|cache| cache.is_absolute()).map(|cache| cache.join("pgoforge"))
+}
+
+/// A folder in the user's cache, for a store whose own `place` has no plain path.
+fn plain_home(place: &Path) -> Result<PathBuf> {
     let name = Key::new("store").with(&place.to_string_lossy()).digest();
-    let homes = caches
-        .into_iter()
-        .flatten()
-        .flat_map(|cache| files::real_path(&cache.join("pgoforge").join(name.short())));
+    let homes = cache_folders().flat_map(|cache| files::real_path(&cache.join(name.short())));
     homes.filter(|home| is_plain(home)).find(|home| fs::create_dir_all(home).is_ok()).ok_or_else(|| {
         usage!("build tools cannot work under {}\nName a folder whose path has no spaces or signs with --work-dir.", place.display())
     })

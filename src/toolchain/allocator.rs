@@ -10,7 +10,7 @@ use super::elf::{self, Binary};
 use crate::error::{Result, failed};
 use crate::process::{Cmd, Log, cores};
 use crate::source::crate_file;
-use crate::store::{Digest, Key, Store, archive, files};
+use crate::store::{Digest, Key, Store, archive, cache_folders, files};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -83,13 +83,31 @@ impl Allocator {
     pub fn build(self, cc: &CCompiler, bundle: Option<&Path>, store: &Store) -> Result<Built> {
         let fetched = self.fetch(bundle, store)?;
         let source = fetched.join("source").join(self.to_string());
-        let key = Key::new("allocator").with(&source).with(cc).with(MIMALLOC_GLUE).with(&JEMALLOC_OPTIONS);
+        let key = Key::new("allocator")
+            .with(self.published().1)
+            .with(cc)
+            .with(MIMALLOC_GLUE)
+            .with(&JEMALLOC_OPTIONS);
+        // It takes longer to build than a small subject does, so all of a user's projects share it.
+        let name = format!("{self}-{}.o", key.clone().with(env!("CARGO_PKG_VERSION")).digest().short());
+        let shared = cache_folders().next().map(|folder| folder.join(name));
         let step = store.step(&format!("build {self}"), key, |folder, log| {
             let object = folder.join("allocator.o");
+            if shared.as_ref().is_some_and(|shared| {
+                elf::has_section(shared, ".symtab") && files::copy(shared, &object).is_ok()
+            }) {
+                return Ok(());
+            }
             match self {
                 Self::Mimalloc => build_mimalloc(&source, cc, &object, log),
                 Self::Jemalloc => build_jemalloc(&source, cc, &object, log),
-            }
+            }?;
+            // A cache that cannot be written costs only time.
+            let _ = shared.as_ref().map(|shared| {
+                let draft = shared.with_extension(std::process::id().to_string());
+                files::copy(&object, &draft).and_then(|()| files::rename(&draft, shared))
+            });
+            Ok(())
         })?;
         let licence = source.join(if self == Self::Mimalloc { "LICENSE" } else { "COPYING" });
         Ok(Built {

@@ -159,6 +159,7 @@ impl CCompiler {
             profiler,
             versions,
             notes: Vec::new(),
+            is_on_trial: false,
         };
         let request = Request { toolchain: &toolchain, optimize, phase: Phase::Instrument };
         let proof = toolchain.profiler.prove(

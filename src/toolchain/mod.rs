@@ -46,6 +46,9 @@ pub struct Toolchain {
     /// What the report must say if this toolchain is used.
     #[serde(skip)]
     pub notes: Vec<String>,
+    /// Whether it takes the place of the project's own compiler, which is tried next if it does badly.
+    #[serde(skip)]
+    pub is_on_trial: bool,
 }
 
 impl Toolchain {

@@ -97,6 +97,7 @@ fn recipe_mistakes_are_shown_at_their_line_before_anything_is_built() {
         ("[[train]]\nrun = 'nowhere-to-be-found {bin}'", "no program", ":2:"),
         ("[[train]]\nrun = '{bin}'\ntimeout = 30", "with its unit", ":3:"),
         ("[[train]]\nrun = '{bin}'\n[build]\nconfigure = ['-x']", "no meaning in a cargo build", ":4:"),
+        ("[[train]]\nrun =\u{a0}'{bin}'", "U+00A0", ":2:"),
         ("[optimize]\nallocator = 'mimaloc'", "did you mean `mimalloc`?", ":2:"),
     ];
     for (recipe, message, line) in mistakes {

@@ -8,6 +8,18 @@ fn reason<'a>(record: &'a serde_json::Value, factor: &str) -> &'a str {
 }
 
 #[test]
+fn an_allocator_is_built_once_for_all_of_a_users_projects() {
+    let project = Project::empty().make();
+    for work in ["first", "second"] {
+        project
+            .run(&format!("--train {{bin}} --work-dir ../{work} --set optimize.allocator=mimalloc"))
+            .published();
+    }
+    assert!(project.read("../first/store/logs/build-mimalloc.log").contains("mimalloc.c"));
+    assert_eq!(project.read("../second/store/logs/build-mimalloc.log"), "");
+}
+
+#[test]
 fn allocators_are_linked_in_without_compiling_again_and_the_choice_can_be_pinned() {
     let project = Project::empty().rust("work::digit_sums(50_000)");
     project.run("--train {bin}").published();

@@ -18,6 +18,29 @@ fn with_each_compiler(project: &Project, args: &str) {
 }
 
 #[test]
+fn the_projects_own_gcc_takes_over_where_clang_is_slower() {
+    let project = Project::empty().make();
+    let timed = "#ifdef __clang__\nputs(\"ms=120\");\n#else\nputs(\"ms=100\");\n#endif\nreturn 0;";
+    project.write("main.c", &C_MAIN.replace("return 0;", &format!("\n{timed}")));
+    project.write("pgoforge.toml", "[[train]]\nrun = '{bin}'\ntime = 'ms=(?<ms>.*)'");
+    let record =
+        project.run("--set gate.max-slowdown=3%").says("runs the training work at 0.833x").published();
+    assert!(record["tools"]["gcc"].is_string());
+}
+
+#[test]
+fn a_build_that_ignores_its_errors_and_makes_nothing_shows_its_log() {
+    let project = Project::empty();
+    project.write("Makefile", "all:\n\t-absent-compiler main.c\n");
+    project
+        .run("--train {bin}")
+        .exits(3)
+        .says("made no program")
+        .says("absent-compiler")
+        .says("build-generic.log");
+}
+
+#[test]
 fn a_makefile_that_sets_its_own_compiler_is_profiled_in_a_copy() {
     let project = Project::empty().make();
     project.sh("make");

@@ -120,7 +120,7 @@ fn a_bad_bundle_is_refused_with_the_cause_and_writes_nothing_outside() {
 #[test]
 fn an_archive_holds_its_extras_sums_and_provenance_and_is_checked_elsewhere() {
     let project = Project::empty().rust("").with_env("SOURCE_DATE_EPOCH", 1_700_000_000);
-    project.write("docs/LICENSE", "terms");
+    ["COPYING", "docs/manual.md", "notice.rs"].iter().for_each(|name| project.write(name, "text"));
     project.write("pgoforge.toml", "[package]\nfiles = 'docs/*'\n");
     package(&project, "").exits(2).says("no result to package");
     project.run(&format!("{WORK} --set optimize.allocator=mimalloc")).published();
@@ -129,8 +129,8 @@ fn an_archive_holds_its_extras_sums_and_provenance_and_is_checked_elsewhere() {
     let name = format!("app-0.1.0-{}", record["subject"]["target"].as_str().unwrap());
     project.sh(&format!("cd dist; sha256sum -c {name}.tar.gz.sha256; tar xf {name}.tar.gz -C ../..; cd ../../{name}; sha256sum -c SHA256SUMS"));
     assert_eq!(
-        project.sh(&format!("cd ../{name}; find . -type f | sort | xargs")),
-        "./SHA256SUMS ./bin/app ./docs/LICENSE ./licences/mimalloc.txt ./provenance.json"
+        project.sh(&format!("cd ../{name}; find . -type f | LC_ALL=C sort | xargs")),
+        "./COPYING ./SHA256SUMS ./bin/app ./docs/manual.md ./licences/mimalloc.txt ./provenance.json"
     );
     assert_eq!(
         project.sh(&format!(

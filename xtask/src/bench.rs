@@ -49,6 +49,15 @@ pub fn run(names: &[String]) -> Result<()> {
     pgoforge::stop_on_signals()?;
     for (name, peers) in crate::choose(&SUBJECTS, |subject| subject.0, names)? {
         let folder = fresh(&format!("bench/{name}"))?;
+        // Every pipeline builds its own allocators, as a user's first run does.
+        let cache = std::env::var_os("XDG_CACHE_HOME")
+            .map(PathBuf::from)
+            .or(std::env::home_dir().map(|home| home.join(".cache")));
+        let cached =
+            std::fs::read_dir(cache.unwrap_or_default().join("pgoforge")).into_iter().flatten().flatten();
+        cached
+            .filter(|entry| entry.path().extension().is_some_and(|end| end == "o"))
+            .try_for_each(|entry| std::fs::remove_file(entry.path()))?;
         let table = subject(name, peers, &folder)?;
         std::fs::write(folder.join("figures.md"), &table)?;
         println!("{table}");

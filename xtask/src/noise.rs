@@ -22,13 +22,18 @@ int main(int argc, char **argv) {
 
 type Trial = fn(&mut Lab) -> Result<bool>;
 
-/// Each trial's name, what it counts, and how many times it runs.
-const TRIALS: [(&str, &str, usize, Trial); 5] = [
-    ("copies", "two copies of a binary were called different", 30, copies),
-    ("slowdown", "a 10% slowdown was caught", 10, slowdown),
-    ("bisect", "a 12% step among 12 builds was named", 20, bisect),
-    ("suite", "30 unchanged workloads failed the gate", 20, |lab| suite(lab, 100)),
-    ("suite-slower", "30 workloads, one of them 20% slower, failed the gate", 20, |lab| suite(lab, 120)),
+/// Each trial's name, what it counts, how many times it runs, and whether under load.
+const TRIALS: [(&str, &str, usize, bool, Trial); 6] = [
+    ("copies", "two copies of a binary were called different", 30, true, copies),
+    ("slowdown", "a 10% slowdown was caught", 10, true, slowdown),
+    ("bisect", "a 12% step among 12 builds was named", 20, true, bisect),
+    ("suite", "30 unchanged workloads failed the gate", 20, true, |lab| suite(lab, 30, 100, "400ms")),
+    ("suite-slower", "30 workloads, one 20% slower, failed the gate", 20, false, |lab| {
+        suite(lab, 30, 123, "400ms")
+    }),
+    ("pair-slower", "two workloads, one 20% slower, failed the gate", 20, true, |lab| {
+        suite(lab, 2, 123, "10s")
+    }),
 ];
 
 /// A folder, and the number of trials so far.
@@ -75,33 +80,30 @@ fn bisect(lab: &mut Lab) -> Result<bool> {
     Ok(record.first_slow.is_some_and(|name| Path::new(&name) == builds[step]))
 }
 
-/// Each workload gets a twenty-fifth of the usual time, which makes the intervals wider.
-fn suite(lab: &mut Lab, slow: u32) -> Result<bool> {
-    let (old, new) = (lab.spinner("old", 20, 20)?, lab.spinner("new", 20, slow / 5)?);
-    let job = (1..30).fold(lab.job().bench("{bin} slow"), |job, index| job.bench(format!("{{bin}} {index}")));
-    Ok(!gated(job.set("measure.time=400ms").compare(old, &[new]))?.passed())
+/// The first workload takes `slow` units where it took 100. Starting a program takes about 12.
+fn suite(lab: &mut Lab, workloads: usize, slow: u32, time: &str) -> Result<bool> {
+    let (old, new) = (lab.spinner("old", 20, 100)?, lab.spinner("new", 20, slow)?);
+    let job = (1..workloads)
+        .fold(lab.job().bench("{bin} slow"), |job, index| job.bench(format!("{{bin}} {index}")));
+    Ok(!gated(job.set(format!("measure.time={time}")).compare(old, &[new]))?.passed())
 }
 
 pub fn run(names: &[String]) -> Result<()> {
     pgoforge::stop_on_signals()?;
-    let chosen = crate::choose(&TRIALS, |trial| trial.0, names)?;
-    let (mut lab, done) = (Lab(crate::fresh("noise")?, 0), AtomicBool::new(false));
-    std::thread::scope(|scope| {
-        for seed in 0..=std::thread::available_parallelism()?.get() {
-            let done = &done;
-            scope.spawn(move || come_and_go(seed as u64, done));
-        }
-        let result = chosen.iter().try_for_each(|(_, counted, times, trial)| {
-            let outcomes = (0..*times).map(|_| trial(&mut lab)).collect::<Result<Vec<_>>>()?;
-            println!(
-                "{counted} in {} of {times} trials",
-                outcomes.iter().filter(|happened| **happened).count()
-            );
-            Ok(())
-        });
-        done.store(true, Ordering::Relaxed);
-        result
-    })
+    let (mut lab, cores) = (Lab(crate::fresh("noise")?, 0), std::thread::available_parallelism()?.get());
+    for (_, counted, times, is_loaded, trial) in crate::choose(&TRIALS, |trial| trial.0, names)? {
+        let done = &AtomicBool::new(false);
+        let outcomes = std::thread::scope(|scope| {
+            for seed in (0..=cores).filter(|_| *is_loaded) {
+                scope.spawn(move || come_and_go(seed as u64, done));
+            }
+            let outcomes = (0..*times).map(|_| trial(&mut lab)).collect::<Result<Vec<_>>>();
+            done.store(true, Ordering::Relaxed);
+            outcomes
+        })?;
+        println!("{counted} in {} of {times} trials", outcomes.iter().filter(|happened| **happened).count());
+    }
+    Ok(())
 }
 
 /// Spins and rests in turn, each for 0.05 to 0.8 s. There is one of these for each core, and one more.

@@ -166,6 +166,7 @@ impl Builder for Cargo {
         let mut plain = Toolchain {
             label: "rustc".into(),
             pin: None,
+            is_on_trial: false,
             c: None,
             versions: Default::default(),
             notes: self

@@ -17,8 +17,8 @@ use products::{check_whole, installed_root, programs_in, shipped_place, stale_ob
 pub use script::Script;
 
 use super::{Builder, Made, Project, Site, in_build, settings, variable};
-use crate::error::{Result, failed, survivable, usage};
-use crate::process::{Cmd, Log, cores};
+use crate::error::{Error, Result, failed, survivable, usage};
+use crate::process::{Cmd, Log, cores, tail};
 use crate::recipe::{Build, CommandLine, CompilerKind, Optimize, Origin, Places, Recipe};
 use crate::shim::orders::CONFIGURING;
 use crate::source::{self, Source};
@@ -211,6 +211,17 @@ impl<S: Steps> Native<S> {
         Ok(step.folder.join("source"))
     }
 
+    /// What a build that made nothing did instead.
+    fn account(&self, log: &Log) -> String {
+        let lines: String = tail(log.path()).lines().map(|line| format!("\n  | {line}")).collect();
+        let debian = "\nDebian's patches are applied, but debian/rules is not run. Give what it passes to make in `build.args`.";
+        format!(
+            "  log: {}{lines}{}",
+            log.path().display(),
+            if self.source.join("debian/rules").exists() { debian } else { "" }
+        )
+    }
+
     /// The programs to ship, relative to `folder`: those named, or else the only one there.
     fn programs(&self, folder: &Path) -> Result<Vec<PathBuf>> {
         let named: Vec<_> = self.build.bin.iter().map(PathBuf::from).collect();
@@ -267,7 +278,9 @@ impl<S: Steps> Builder for Native<S> {
             }
             (CompilerKind::Clang, family) if family == Family::Gcc || major.is_some() => vec![clang()?],
             (CompilerKind::Auto, Family::Gcc) if needs_clang => vec![clang()?],
-            (CompilerKind::Auto, Family::Gcc) if is_native => vec![clang()?, own_toolchain()?],
+            (CompilerKind::Auto, Family::Gcc) if is_native => {
+                vec![clang()?.map(|clang| Toolchain { is_on_trial: true, ..clang }), own_toolchain()?]
+            }
             _ => vec![own_toolchain()?],
         };
         for candidate in candidates {
@@ -314,7 +327,11 @@ impl<S: Steps> Builder for Native<S> {
             return Ok(Made { programs, reads: None });
         }
         let folder = site.path(S::FOLDER);
-        let built = self.programs(&folder)?;
+        // Make can ignore errors, and exit with 0.
+        let built = self.programs(&folder).map_err(|error| match error {
+            Error::Failed(_) => error.advise(self.account(log)),
+            other => other,
+        })?;
         check_whole(&folder, &built)?;
         for program in &built {
             files::copy(&files::real_path(&folder.join(program))?, &tree.join(shipped_place(program)))?;

@@ -79,8 +79,13 @@ fn factors(record: &Record) -> Vec<Block> {
             Block::Code(pin.clone()),
         ]
     });
-    let raced =
-        record.factors.iter().filter_map(|factor| Some((factor.name.clone(), !factor.kept, factor.speedup?)));
+    let raced = record.factors.iter().filter_map(|factor| {
+        Some((
+            format!("{}{}", factor.name, if factor.kept { "" } else { ", left out" }),
+            false,
+            factor.speedup?,
+        ))
+    });
     [Block::Bars(chart::intervals(raced.collect())), table(header, record.factors.iter().map(row))]
         .into_iter()
         .chain(pin)

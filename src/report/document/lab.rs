@@ -60,6 +60,9 @@ fn finding(sweep: &Sweep) -> String {
     };
     text.extend(steep("; memory", sweep.memory));
     text.extend(sweep.culprit.iter().map(|phase| format!(", in phase `{phase}`")));
+    let first =
+        sweep.phases.iter().find_map(|(name, growth)| steep(&format!(". Phase `{name}`"), Some(*growth)));
+    text.extend(first.filter(|_| sweep.culprit.is_none()));
     if let Some(stop) = &sweep.stop {
         let phase = shown(stop.phase.as_ref().map(|phase| format!(" in phase `{phase}`")));
         text += &format!(". At size {} it {}{phase}", stop.size, stop.reason);

@@ -88,9 +88,11 @@ fn headline(record: &Record) -> Vec<String> {
     }
     lines.extend(speed::headline(record).into_iter().chain(lab::headline(record)));
     if lines.is_empty() {
-        lines.push(match record.gates.len() {
-            0 => "Done.".into(),
-            count => format!("Done, with {count} gate(s) passed."),
+        let names: Vec<_> = record.gates.iter().map(|gate| gate.name.as_str()).collect();
+        lines.push(if names.is_empty() {
+            "Done.".into()
+        } else {
+            format!("Done. Gates passed: {}.", names.join(", "))
         });
     }
     lines

@@ -64,7 +64,9 @@ fn credit(benchmark: &Benchmark) -> Option<String> {
         .map(|control| format!("a plain release build of this source gives {control:.3}x, "))
         .unwrap_or_default();
     let (own, rest) = (reached / control.unwrap_or(1.0), result.speedup.estimate / reached);
-    Some(format!("Of that, {source}{name} give {own:.3}x and the other factors {rest:.3}x."))
+    let own =
+        profiled.filter(|_| control.is_none()).map_or(format!("{own:.3}x"), |step| step.speedup.to_string());
+    Some(format!("Of that, {source}{name} give {own} and the other factors {rest:.3}x."))
 }
 
 pub(super) fn summary(record: &Record) -> Vec<Block> {
