@@ -15,7 +15,8 @@ use crate::workload::Workload;
 
 /// A gain below this is not worth a factor.
 const LEAST_GAIN: f64 = 1.003;
-/// A race runs on, for up to `OVERTIME` times its budget, while it cannot prove a gain that looks this large.
+/// A race runs on, for up to `OVERTIME` times its budget, while it cannot prove a gain that looks this
+/// large, or rule out one twice as large.
 const PROMISING: f64 = 1.02;
 const OVERTIME: u32 = 4;
 const FEWEST_ROUNDS: usize = 3;
@@ -75,7 +76,7 @@ pub fn race(
         let spent: Duration = lanes.iter().map(|lane| lane.spent).sum();
         let is_open = |index: &usize| {
             let found = speedup(&lanes, 0, *index);
-            found.estimate > PROMISING && found.low <= LEAST_GAIN
+            (found.estimate > PROMISING || found.high > PROMISING.powi(2)) && found.low <= LEAST_GAIN
         };
         let allowed = if left.iter().any(is_open) { budget * OVERTIME } else { budget };
         if spent >= allowed || (left.iter().all(is_clear) && (!rivals || left.len() <= 1)) {

@@ -111,6 +111,7 @@ impl Snapshot {
         } else {
             old.identity.clone()
         };
+        drop(old);
         files::write_json(&file, &new)?;
         Ok(Self {
             identity: new.identity,

@@ -61,13 +61,24 @@ impl fmt::Display for Digest {
 #[derive(Clone, Default)]
 pub struct Key(Sha256);
 
+impl std::io::Write for Key {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.feed(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
 impl Key {
     pub fn new(kind: &str) -> Self {
         Self::default().with(kind)
     }
 
     pub fn with(mut self, input: &(impl Serialize + ?Sized)) -> Self {
-        self.feed(&serde_json::to_vec(input).expect("inputs are plain data with UTF-8 paths"));
+        serde_json::to_writer(&mut self, input).expect("inputs are plain data with UTF-8 paths");
         self.feed(b"\n");
         self
     }
@@ -78,6 +89,8 @@ impl Key {
 
     pub fn digest(self) -> Digest {
         let digit = |value: u8| char::from_digit(value.into(), 16).expect("below 16");
-        Digest(self.0.finalize().iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]).collect())
+        let mut hex = String::with_capacity(64);
+        hex.extend(self.0.finalize().iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]));
+        Digest(hex)
     }
 }

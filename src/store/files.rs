@@ -1,7 +1,7 @@
 //! File operations whose errors name the file.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, BufReader, BufWriter, ErrorKind, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use walkdir::WalkDir;
 
 use crate::error::{At, Result};
+use crate::process::{check_interrupt, cores, spread};
 
 pub fn create_folder(folder: &Path) -> Result<()> {
     fs::create_dir_all(folder).at("create", folder)
@@ -63,13 +64,16 @@ pub fn write_program(path: &Path, contents: &[u8]) -> Result<()> {
 /// Replaces `path` by a rename, so that a reader finds the old text or the new.
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     let draft = path.with_extension("draft");
-    write(&draft, serde_json::to_vec(value).at("write", path)?)?;
+    create_parent(path)?;
+    let mut file = BufWriter::new(File::create(&draft).at("write", path)?);
+    serde_json::to_writer(&mut file, value).at("write", path)?;
+    file.flush().at("write", path)?;
     rename(&draft, path)
 }
 
 /// For pgoforge's own caches, where a missing or unreadable file means "not cached".
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Option<T> {
-    serde_json::from_slice(&fs::read(path).ok()?).ok()
+    serde_json::from_reader(BufReader::new(File::open(path).ok()?)).ok()
 }
 
 pub fn rename(from: &Path, to: &Path) -> Result<()> {
@@ -132,9 +136,14 @@ pub fn copy(from: &Path, to: &Path) -> Result<()> {
     }
     remove(to)?;
     create_parent(to)?;
+    copy_to_new(from, to)
+}
+
+/// `to` is not there yet, and its folder is.
+fn copy_to_new(from: &Path, to: &Path) -> Result<()> {
     let mut source = File::open(from).at("read", from)?;
     let facts = source.metadata().at("read", from)?;
-    let mut copy = File::create(to).at("create", to)?;
+    let mut copy = File::create_new(to).at("create", to)?;
     let mode = fs::Permissions::from_mode(facts.permissions().mode() & 0o777 | 0o200);
     (io::copy(&mut source, &mut copy).and_then(|_| copy.set_permissions(mode)))
         .and_then(|()| copy.set_modified(facts.modified()?))
@@ -147,7 +156,8 @@ pub fn copy_tree(from: &Path, to: &Path) -> Result<()> {
 
 /// As [`copy_tree`], leaving out the folders that `enter` refuses. Empty folders are kept.
 pub fn copy_tree_where(from: &Path, to: &Path, enter: impl Fn(&Path) -> bool) -> Result<()> {
-    let entries = WalkDir::new(from).into_iter();
+    let (entries, mut regular) = (WalkDir::new(from).into_iter(), Vec::new());
+    let is_new = list(to)?.is_empty();
     for entry in
         entries.filter_entry(|entry| entry.depth() == 0 || !entry.file_type().is_dir() || enter(entry.path()))
     {
@@ -155,11 +165,19 @@ pub fn copy_tree_where(from: &Path, to: &Path, enter: impl Fn(&Path) -> bool) ->
         let place = to.join(entry.path().strip_prefix(from).expect("under the root"));
         if entry.depth() == 0 || entry.file_type().is_dir() {
             create_folder(&place)?;
+        } else if entry.file_type().is_file() && is_new {
+            regular.push(entry.path().strip_prefix(from).expect("under the root").to_path_buf());
         } else if entry.file_type().is_file() || entry.file_type().is_symlink() {
             copy(entry.path(), &place)?;
         }
     }
-    Ok(())
+    // Neighbours stay together, because the kernel locks a folder to add a file to it.
+    let batches: Vec<_> = regular.chunks(256).collect();
+    let copy_batch = |index: usize| {
+        check_interrupt()?;
+        batches[index].iter().try_for_each(|name| copy_to_new(&from.join(name), &to.join(name)))
+    };
+    spread(batches.len(), cores(), copy_batch).map(drop)
 }
 
 /// The absolute path without links or `..`, also where its end does not exist yet.

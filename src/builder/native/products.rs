@@ -1,6 +1,7 @@
 //! What a C build left in its folders: programs, stale objects and installed trees.
 
 use std::collections::BTreeSet;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Result, failed};
@@ -16,7 +17,8 @@ pub(super) fn programs_in(folder: &Path) -> Vec<PathBuf> {
     let is_own =
         |folder: &Path| !["CMakeFiles", "meson-private", ".git"].iter().any(|name| folder.ends_with(name));
     let is_program = |file: &PathBuf| {
-        !folder.join(file).is_symlink()
+        let facts = folder.join(file).symlink_metadata();
+        facts.is_ok_and(|facts| facts.is_file() && facts.permissions().mode() & 0o100 != 0)
             && Binary::read(&folder.join(file)).is_some_and(|binary| !binary.is_library)
     };
     files::walk_where(folder, is_own).unwrap_or_default().into_iter().filter(is_program).collect()
