@@ -139,7 +139,7 @@ fn a_cdylib_is_optimized_and_keeps_its_hosts_allocator() {
         .run("--train 'python3 load.py {bin}' --set optimize.bolt=on --set optimize.allocator=auto")
         .published();
     assert_eq!(project.sh("python3 load.py dist/lib/libplug.so"), "278");
-    assert!(project.sh("readelf -S dist/lib/libplug.so").contains(".note.bolt_info"));
+    assert!(project.sh("readelf -S dist/lib/libplug.so").contains(".bolt.org."));
     assert!(named(&record["factors"], "mimalloc")["reason"].as_str().unwrap().contains("a library"));
 }
 
