@@ -73,7 +73,7 @@ pub fn given(candidates: &Candidates<'_>, record: &mut Record) -> Result<Candida
     survivable(candidates.make(&factors))?.or_else(|failure| {
         if session.bundle.is_some() && failure.starts_with("BOLT applied") {
             let advice = "\nTrain again, or leave BOLT out with --set optimize.bolt=off.";
-            gates::pass(record, Gate::new("profile", &[failure.clone() + advice], ""))?;
+            gates::pass(record, Gate::new("BOLT profile", &[failure.clone() + advice], ""))?;
         }
         Err(failed!("{failure}"))
     })

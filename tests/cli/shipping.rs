@@ -60,7 +60,7 @@ fn a_bundle_whose_counts_no_longer_fit_the_machine_code_fails_on_bolts_share() {
     project.run(&format!("{WORK} --set optimize.bolt=on --set optimize.compiler=clang")).published();
     let copy = moved(&project, "changed");
     let other_code = "--set optimize.bolt=auto --set optimize.lto=off --set 'optimize.flags=[\"-mllvm\", \"-align-all-blocks=5\"]'";
-    from_bundle(&copy, &project, other_code).fails_gate("profile").says("BOLT applied");
+    from_bundle(&copy, &project, other_code).fails_gate("BOLT profile").says("BOLT applied");
 }
 
 #[test]
