@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::{Forge, bundling, gates};
 use crate::builder::Built;
-use crate::error::Result;
+use crate::error::{Result, failed};
 use crate::profile::{self, Counts, Part, Profile};
 use crate::record::{Gate, HotFunction, ProfileFacts, Record};
 use crate::report::percent;
@@ -108,6 +108,10 @@ pub fn prove(
     let step = forge.session.store().step("measure what the profile did", key, |_, _| {
         let read = |data| Counts::read(&toolchain.profiler, data, round.notes.as_deref());
         let trained = read(&round.profile.data)?;
+        // None of no counts would be missed, which would pass for all of them applied.
+        if trained.total() == 0 {
+            return Err(failed!("the profile holds no counts"));
+        }
         let (missed, unapplied) = trained.unapplied(&optimized.applied()?);
         let mut facts = ProfileFacts { applied: 1.0 - missed, unapplied, ..ProfileFacts::default() };
         for data in &parts {

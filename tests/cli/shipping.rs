@@ -115,6 +115,9 @@ fn a_bad_bundle_is_refused_with_the_cause_and_writes_nothing_outside() {
         project.run(&format!("{WORK} --profile-from ../bad.tar.gz")).exits(2).says(cause).before_building();
     }
     assert_eq!(project.sh("find .. -name escaped"), "");
+    let empty = "echo :ir > t; llvm-profdata-22 merge t -o profile; rm t SHA256SUMS; sha256sum * > ../sums; mv ../sums SHA256SUMS";
+    project.sh(&repack(empty));
+    project.run(&format!("{WORK} --profile-from ../bad.tar.gz")).exits(3).says("holds no counts");
 }
 
 #[test]
