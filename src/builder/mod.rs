@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 pub use cargo::{Harness, target_folder};
+pub use native::stale_objects;
 pub use relink::{Links, Relink};
 pub use runner::Runner;
 pub use site::{Built, Site};
@@ -234,7 +235,7 @@ fn build_variables() -> BTreeMap<String, String> {
         "CC_",
         "CXX_",
     ];
-    let unrelated = ["_DIR", "_TMPDIR", "_JOBS", "_PARALLEL_LEVEL"];
+    let unrelated = ["TARGET_DIR", "BUILD_DIR", "_TMPDIR", "_JOBS", "_PARALLEL_LEVEL"];
     let all = std::env::vars_os()
         .map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
     all.filter(|(name, _): &(String, String)| {

@@ -1,11 +1,13 @@
 //! One build of the subject, as an install tree.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use crate::error::{Result, usage};
 use crate::recipe::Places;
 use crate::record::VariantFacts;
 use crate::store::{Digest, Key, files};
+use crate::toolchain::elf::{Binary, loaded_libraries};
 use crate::toolchain::traits;
 
 #[derive(Clone, Debug)]
@@ -41,6 +43,16 @@ impl Variant {
             self.programs.push(program);
         }
         Ok(self)
+    }
+
+    /// What else shapes a binary that someone else built: the libraries that it loads. A script could
+    /// start anything, so its digest is new each time.
+    pub fn surroundings(&self) -> Digest {
+        let add = |key: Key, program: &PathBuf| match Binary::read(program) {
+            Some(_) => loaded_libraries(program).values().fold(key, |key, library| key.with_stamp(library)),
+            None => key.with(&SystemTime::now()),
+        };
+        self.paths().iter().fold(Key::new("surroundings"), add).digest()
     }
 
     pub fn renamed(&self, name: &str) -> Self {

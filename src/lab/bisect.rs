@@ -30,11 +30,7 @@ struct Search<'a> {
 }
 
 pub fn bisect(workspace: &Workspace, builds: &Builds, record: &mut Record) -> Result<()> {
-    if workspace.recipe.bench.is_empty() {
-        return Err(crate::error::usage!(
-            "there is nothing to time; give a command, as in --bench '{{bin}} input.txt'"
-        ));
-    }
+    crate::pipeline::require_timed(&workspace.recipe.bench)?;
     let line = Line::open(workspace, builds)?;
     let mut search = Search {
         workspace,

@@ -159,7 +159,7 @@ fn build(workspace: &Workspace, factors: &[Factor<'_>], row: &Row) -> Result<Var
     let settings: Vec<_> = levels().filter_map(|(factor, level)| factor.setting(level)).collect();
     let with_pgo = levels().find_map(|(factor, level)| factor.pgo(level)).unwrap_or(true);
     let mut recipe = workspace.recipe_with(&settings)?;
-    recipe.build.control = false;
+    recipe.build.control = Some(false);
     pipeline::combination(&Session::of(workspace, recipe)?, with_pgo)
 }
 

@@ -54,7 +54,7 @@ impl Background {
         scope.spawn(move || {
             cancel.adopt_thread();
             let site = Site { name: "control", ..session.site() };
-            let control = (build.control && build.generic.is_some())
+            let control = (build.control != Some(false) && build.generic.is_some())
                 .then(|| site.build("control", &*session.builder, None, None));
             let control = control.transpose().map(|built| built.map(|built| built.variant));
             let _ = work.control.set(control.map_err(keep));

@@ -113,8 +113,10 @@ pub fn judge(
             `pgoforge compare` or `pgoforge bench` on the real machine gives the speedup."
                 .into(),
         );
-        let asked = limits.min_speedup.is_some() || limits.against.is_some() || !limits.modes.is_empty();
-        let fault = asked.then(|| "the recipe has a gate on speed, which emulation cannot show".to_string());
+        let on_speed = limits.min_speedup.is_some() || limits.against.is_some() || !limits.modes.is_empty();
+        let asked = on_speed || limits.max_memory_growth.is_some();
+        let fault = asked
+            .then(|| "the recipe has a gate on speed or memory, which emulation cannot show".to_string());
         return gates::pass_all(record, fault.map(|fault| Gate::new("speedup", &[fault], "")));
     }
     let mut clock = Clock { workspace, kept: Some(timed) };

@@ -123,14 +123,21 @@ pub fn outputs(workloads: &[&Workload], checks: &[Checked], record: &mut Record)
     } else {
         record.notes.extend(unsteady);
     }
-    pass(
-        record,
-        Gate::new(
-            "output",
-            &faults,
-            format!("equal to the generic build's in {compared} of {} workloads", checks.len()),
-        ),
-    )
+    let checked = || workloads.iter().zip(checks);
+    record
+        .notes
+        .extend(checked().filter(|(_, checked)| !checked.varying.is_empty()).map(|(workload, checked)| {
+        let (name, words) = (workload.name(), checked.varying.join("`, `"));
+        format!(
+            "In workload `{name}` the figures after `{words}` differ from run to run, and were not compared."
+        )
+    }));
+    let mut detail = format!("equal to the generic build's in {compared} of {} workloads", checks.len());
+    match checked().filter(|(workload, checked)| checked.is_by_status(workload)).count() {
+        0 => {}
+        count => detail += &format!(", in {count} of them by the exit status alone"),
+    }
+    pass(record, Gate::new("output", &faults, detail))
 }
 
 /// The second stage already equals the generic build's. Here it takes the program's place, and must work.

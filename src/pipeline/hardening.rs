@@ -1,16 +1,13 @@
 //! The gates that a variant's files answer: how hardened they are, and what they need of a machine.
 
-use std::path::{Path, PathBuf};
-
 use globset::Glob;
 
 use crate::builder::Variant;
 use crate::error::Result;
-use crate::process::Cmd;
 use crate::recipe::{Gates, Libc, Optimize};
 use crate::record::Gate;
 use crate::store::files;
-use crate::toolchain::elf::{Binary, version_text};
+use crate::toolchain::elf::{Binary, loaded_libraries, version_text};
 
 /// The ways in which `variant` is less hardened or less portable than `generic`, unasked.
 pub fn weakenings(generic: &Variant, variant: &Variant, asked: &Optimize) -> Vec<String> {
@@ -27,13 +24,14 @@ pub fn weakenings(generic: &Variant, variant: &Variant, asked: &Optimize) -> Vec
     for (theirs, ours) in generic.paths().into_iter().zip(variant.paths()).chain(others) {
         let theirs = &theirs;
         let (Some(old), Some(new)) = (Binary::read(theirs), Binary::read(&ours)) else { continue };
+        let loaded = std::cell::LazyCell::new(|| loaded_libraries(theirs));
         // A library that is now linked in asked for its own libc before, too.
-        let linked_in = old.needed.difference(&new.needed).filter_map(|library| loaded(theirs, library));
-        let linked_in = linked_in.filter_map(|library| Binary::read(&library)?.glibc).max();
+        let linked_in = old.needed.difference(&new.needed).filter_map(|library| loaded.get(library));
+        let linked_in = linked_in.filter_map(|library| Binary::read(library)?.glibc).max();
         let is_libc =
             |library: &str| library.starts_with("ld-") || (asked.libc == Libc::Musl && library == "libc.so");
         let is_known =
-            |library: &String| is_libc(library) || is_needed(library) || loaded(theirs, library).is_some();
+            |library: &String| is_libc(library) || is_needed(library) || loaded.contains_key(library);
         let added: Vec<_> =
             new.needed.difference(&old.needed).filter(|library| !is_known(library)).cloned().collect();
         let glibc = version_text(new.glibc.as_deref().unwrap_or_default());
@@ -54,16 +52,6 @@ pub fn weakenings(generic: &Variant, variant: &Variant, asked: &Optimize) -> Vec
         }));
     }
     faults
-}
-
-/// The file that `program` loads as `library`, itself or through another library.
-fn loaded(program: &Path, library: &str) -> Option<PathBuf> {
-    let listing = Cmd::new("ldd").arg(program).read().ok()?;
-    let (_, found) = listing
-        .lines()
-        .filter_map(|line| line.trim().split_once(" => "))
-        .find(|(name, _)| *name == library)?;
-    Some(found.rsplit_once(" (")?.0.into())
 }
 
 /// The recipe's limits on glibc and on shared libraries, for every binary in the tree.

@@ -19,7 +19,7 @@ mod workspace;
 pub use plan::{Plan, PlannedStep};
 pub use publish::LICENCES;
 pub use session::Session;
-pub use workspace::{RecipeSource, Settings, Workspace};
+pub use workspace::{RecipeSource, Settings, Workspace, require_timed};
 
 use crate::builder::{Built, Links, Variant};
 use crate::error::{Error, Result};

@@ -44,8 +44,6 @@ pub fn result(
         files::copy(bundle, &staging.join(bundle::FILE_NAME))?;
         record.write_reports(staging)
     };
-    // The benchmark can be taken again from the stages before it.
-    out.publish(&store.events, |file| record.command != "bench" || !super::stages::is_archive(file), fill)?;
     if let Some((shelf, release)) = shelf.zip(release) {
         let mut kept: Vec<_> =
             files::walk(&variant.tree)?.into_iter().map(|name| (variant.tree.join(&name), name)).collect();
@@ -53,17 +51,21 @@ pub fn result(
         kept.push((bundle.into(), bundle::FILE_NAME.into()));
         store.events.stage("keep it in the history", || shelf.add(release, &kept, record, &store.events))?;
     }
-    store.prune()
+    store.prune()?;
+    // Last, so that a command which fails leaves the earlier result. The benchmark can be taken again from the stages before it.
+    out.publish(&store.events, |file| record.command != "bench" || !super::stages::is_archive(file), fill)
 }
 
 /// Enters the flags without their secrets, over those of an earlier stage.
 pub(super) fn note_flags(flags: &Flags, published: &mut Published) -> Result<()> {
-    let is_variable = |setting: &str| {
-        setting.split('=').next().unwrap_or_default().split('.').any(|key| key.trim() == "env")
-    };
+    let variables = regex::Regex::new(r#"\benv["']?\s*[.=]"#).expect("valid");
     let kept = &mut published.flags;
     kept.set.extend(
-        flags.set.iter().filter(|setting| !is_variable(setting) && redact(setting) == **setting).cloned(),
+        flags
+            .set
+            .iter()
+            .filter(|setting| !variables.is_match(setting) && redact(setting) == **setting)
+            .cloned(),
     );
     for (kept, given) in
         [(&mut kept.train, &flags.train), (&mut kept.bench, &flags.bench), (&mut kept.bin, &flags.bin)]

@@ -87,7 +87,7 @@ impl<'a> Session<'a> {
         let runner = runner.transpose()?.unwrap_or_default();
         let mut workloads = workspace.workloads(&specs, Some(&source), (&project.programs, &runner))?;
         let held_out = workloads.split_off(recipe.train.len());
-        let workloads = Workloads { train: workloads, held_out };
+        let mut workloads = Workloads { train: workloads, held_out };
 
         let (is_ours, mut apart) = (workspace.out.owns(), own_output_files());
         apart.extend(
@@ -99,13 +99,17 @@ impl<'a> Session<'a> {
                 .flat_map(|path| files::real_path(path)),
         );
         apart.retain(|path| project.roots.iter().any(|root| path.starts_with(root) && path != root));
-        let mut others: Vec<_> = recipe.origin.path().map(Path::to_path_buf).into_iter().collect();
-        others.extend(store.footprint().into_iter().chain(recipe.history_folder()).chain(apart.clone()));
+        let others: Vec<_> =
+            store.footprint().into_iter().chain(recipe.history_folder()).chain(apart.clone()).collect();
         let is_source = move |path: &Path| !is_ours(path) && !others.iter().any(|other| other == path);
         let inputs =
             workloads.all().into_iter().flat_map(|workload| workload.files.iter().cloned()).collect();
-        let snapshot =
-            Snapshot::take(source.fetched.as_ref(), &project.roots, |path| !is_source(path), inputs, store)?;
+        let is_apart = |path: &Path| !is_source(path) || Some(path) == recipe.origin.path();
+        let snapshot = Snapshot::take(source.fetched.as_ref(), &project.roots, is_apart, inputs, store)?;
+        // An input may include any file of the source, and a new build may come out as the old one did.
+        for workload in workloads.train.iter_mut().chain(&mut workloads.held_out) {
+            workload.depend_on(&snapshot.identity);
+        }
         let is_source = Box::new(is_source);
         Ok(Self {
             workspace,
@@ -125,7 +129,7 @@ impl<'a> Session<'a> {
 
     /// For a stage that links nothing in.
     pub fn without_factors(mut self) -> Self {
-        (self.may_race, self.recipe.build.control) = (false, false);
+        (self.may_race, self.recipe.build.control) = (false, Some(false));
         self
     }
 
@@ -197,7 +201,10 @@ impl<'a> Session<'a> {
     pub fn subject(&self, programs: &[PathBuf]) -> Subject {
         let project = self.builder.project();
         Subject {
-            name: files::name_of(programs.first().unwrap_or(&self.source.root)),
+            name: match programs.first() {
+                None if self.source.fetched.is_some() => self.source.label.clone(),
+                program => files::name_of(program.unwrap_or(&self.source.root)),
+            },
             version: project.version.clone(),
             source: self.source.label.clone(),
             source_digest: self.snapshot.digest.to_string(),
@@ -264,8 +271,17 @@ fn shared_input(workloads: &Workloads) -> Option<String> {
         }
     };
     let trained: std::collections::HashSet<_> = workloads.train.iter().flat_map(runs).collect();
-    let seen =
-        workloads.held_out.iter().filter(|workload| runs(workload).iter().any(|run| trained.contains(run)));
+    let read: std::collections::HashSet<_> =
+        workloads.train.iter().flat_map(|workload| &workload.files).collect();
+    // Some files, such as a prelude or a script around the program, are rightly shared.
+    let reads_nothing_new = |workload: &Workload| {
+        let is_direct = workload.spec.run.words()[0].starts_with("{bin") && workload.spec.generate.is_none();
+        is_direct && !workload.files.is_empty() && workload.files.iter().all(|file| read.contains(file))
+    };
+    let is_seen = |workload: &&Workload| {
+        reads_nothing_new(workload) || runs(workload).iter().any(|run| trained.contains(run))
+    };
+    let seen = workloads.held_out.iter().filter(is_seen);
     let names: Vec<_> = seen.map(|workload| format!("`{}`", workload.name())).collect();
     (!names.is_empty()).then(|| {
         format!("The figures for {} come from training input, and flatter the result.", names.join(", "))

@@ -131,11 +131,7 @@ impl Workspace {
 
     /// The recipe's held-out workloads, ready to run with binaries that someone else built.
     pub fn held_out(&self, first: &Variant) -> Result<Vec<Workload>> {
-        if self.recipe.bench.is_empty() {
-            return Err(usage!(
-                "there is nothing to time; give a command, as in --bench '{{bin}} input.txt'"
-            ));
-        }
+        require_timed(&self.recipe.bench)?;
         let mut workloads = self.ready(&self.recipe.bench, first, &self.real_runner()?)?;
         workloads.iter_mut().for_each(|workload| workload.is_for_others = true);
         Ok(workloads)
@@ -197,5 +193,12 @@ impl Workspace {
         let own = source.as_ref().zip(identity.as_ref());
         workloads.iter_mut().try_for_each(|workload| workload.set_up(variant, own, &self.store))?;
         Ok(workloads)
+    }
+}
+
+pub fn require_timed<T>(workloads: &[T]) -> Result<()> {
+    match workloads {
+        [] => Err(usage!("there is nothing to time; give a command, as in --bench '{{bin}} input.txt'")),
+        _ => Ok(()),
     }
 }

@@ -107,7 +107,7 @@ pub struct Build {
     #[serde(skip_serializing)]
     pub generic: Option<PathBuf>,
     #[serde(skip_serializing)]
-    pub control: bool,
+    pub control: Option<bool>,
     #[serde(deserialize_with = "one_or_many", skip_serializing)]
     pub packages: Vec<String>,
     #[serde(deserialize_with = "one_or_many")]

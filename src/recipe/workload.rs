@@ -168,9 +168,21 @@ impl WorkloadSpec {
 
     /// Whether any of its commands, variables or its standard input has this placeholder.
     pub fn mentions(&self, name: &str) -> bool {
-        let mut texts = self.stdin.iter().chain(self.env.values());
+        let mode = self.settled.mode.iter().flat_map(|(_, words)| words);
+        let mut texts = self.stdin.iter().chain(self.env.values()).chain(mode);
         self.commands().iter().any(|(_, command)| command.mentions(name))
             || texts.any(|text| text.contains(&format!("{{{name}}}")))
+    }
+
+    /// What its command gives to `-o` or `--output`, unless each run has a folder of its own for that.
+    pub fn shared_output(&self) -> Option<&str> {
+        let words = self.run.words();
+        let apart =
+            words.windows(2).filter(|pair| ["-o", "--output"].contains(&&*pair[0])).map(|pair| &*pair[1]);
+        let mut named = apart.chain(words.iter().filter_map(|word| word.strip_prefix("--output=")));
+        let is_private =
+            |file: &str| ["{out}", "{scratch}", "/dev/", "-"].iter().any(|own| file.starts_with(own));
+        named.find(|file| !is_private(file) && self.self_compile.is_none())
     }
 
     /// Whether it is a Cargo project's integration tests, which train but are not timed.

@@ -54,6 +54,9 @@ pub struct Outputs {
     pub held_out: bool,
     /// The parts of the output that differ from run to run.
     pub unsteady: BTreeSet<String>,
+    /// The words whose figures differ from run to run, and were left out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub varying: Vec<String>,
     /// For each input, a digest of the other parts.
     pub digests: Vec<String>,
 }

@@ -16,7 +16,12 @@ pub(super) fn source(name: &str, store: &Store) -> Result<Source> {
         let apt = Cmd::new("apt-get").folder(scratch).deadline(DEADLINE).args(private_state(&state));
         // A third party's repository may have no sources; what counts is whether `source` works.
         let updated = apt.clone().args(["update", "-q"]).read();
-        apt.args(["source", "-q", name]).read().map_err(|error| updated.err().unwrap_or(error))?;
+        apt.args(["source", "-q", name]).read().map_err(|error| match updated {
+            Ok(_) => error.advise(
+                "The name must be that of a source package; `apt-cache show PACKAGE` gives it as `Source`.",
+            ),
+            Err(cause) => error.advise(format!("Before that, apt could not read all of its lists: {cause}")),
+        })?;
         let entries = files::list(scratch)?;
         let tree = entries.iter().find(|entry| entry.join("debian").is_dir());
         let tree = tree.ok_or_else(|| failed!("apt did not unpack it; install Debian's `dpkg-dev`"))?;

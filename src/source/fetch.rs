@@ -145,7 +145,7 @@ pub(super) fn archive(
 ) -> Result<Source> {
     let name = files::name_of(redact(place).as_ref().as_ref());
     let sum = sum.to_lowercase();
-    fetched(name.clone(), Key::new("archive").with(&sum), store, |scratch, _| {
+    fetched(name.clone(), Key::new("archive").with(&name).with(&sum), store, |scratch, _| {
         let mut file = folder.join(place);
         if place.contains("://") {
             file = scratch.join(&name);

@@ -61,10 +61,18 @@ impl Source {
         self.fetched.is_none().then(|| describe.folder(&self.root).read().ok())?
     }
 
-    /// The commit that it is, or that the user's folder has checked out.
+    /// The commit that it is, or that the user's folder holds with no change to a tracked file.
     pub fn revision(&self) -> Option<String> {
-        let head = || Cmd::new("git").args(["rev-parse", "HEAD"]).folder(&self.root).read().ok();
-        self.commit.clone().or_else(|| Some(self.fetched.is_none().then(head)??.trim().into()))
+        if self.fetched.is_some() {
+            return self.commit.clone();
+        }
+        let git = |args: &[&str]| {
+            Cmd::new("git").arg("--no-optional-locks").args(args).folder(&self.root).read().ok()
+        };
+        // A folder that git does not know may still lie inside a repository.
+        git(&["rev-list", "--max-count=1", "HEAD", "--", "."]).filter(|commit| !commit.is_empty())?;
+        git(&["status", "--porcelain", "--untracked-files=no", "."]).filter(String::is_empty)?;
+        Some(git(&["rev-parse", "HEAD"])?.trim().into())
     }
 
     pub fn digest(&self) -> Result<Digest> {
@@ -81,11 +89,7 @@ fn descend(root: PathBuf, spec: &SourceSpec, origin: &Origin) -> Result<PathBuf>
 }
 
 fn digest_of(root: &Path) -> Result<Digest> {
-    let mut key = Key::new("source");
-    for file in files::walk_where(root, is_source_folder)? {
-        key = key.with(&file.to_string_lossy()).with(&Digest::of_entry(&root.join(file))?);
-    }
-    Ok(key.digest())
+    Digest::of_files(Key::new("source"), root, files::walk_where(root, is_source_folder)?)
 }
 
 /// Unpacks one wheel into `folder`. A source package is refused, because pip would run its code.
@@ -105,8 +109,8 @@ pub fn pip_install(spec: &str, folder: &Path) -> Cmd {
 /// files is replaced by a copy of them.
 pub fn copy(root: &Path, to: &Path, is_source: &dyn Fn(&Path) -> bool) -> Result<()> {
     // Builds ask git for their version.
-    files::copy_tree_where(root, to, |folder| {
-        folder.ends_with(".git") || (is_source_folder(folder) && is_source(folder))
+    files::copy_tree_where(root, to, |path, is_folder| {
+        path.ends_with(".git") || (is_source(path) && (!is_folder || is_source_folder(path)))
     })?;
     for link in files::walk(to)?.into_iter().filter(|file| to.join(file).is_symlink()) {
         if !files::real_path(&to.join(&link))?.starts_with(to)
@@ -115,7 +119,9 @@ pub fn copy(root: &Path, to: &Path, is_source: &dyn Fn(&Path) -> bool) -> Result
             files::remove(&to.join(&link))?;
             match linked_source(&root.join(&link), root) {
                 Some(folder) if folder.is_dir() => {
-                    files::copy_tree_where(&folder, &to.join(link), is_source_folder)?
+                    files::copy_tree_where(&folder, &to.join(link), |path, is_folder| {
+                        !is_folder || is_source_folder(path)
+                    })?
                 }
                 Some(file) => files::copy(&file, &to.join(link))?,
                 None => {}

@@ -4,8 +4,6 @@
 //! the build system says what it read: editing a benchmark's input then repeats no build.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
@@ -13,22 +11,23 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, usage};
+use crate::store::files::Stamp;
 use crate::store::{self, Digest, Key, Store, files};
 
 /// What a build turned out to depend on.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Reads {
+    /// Empty where the build system does not say.
     pub files: BTreeSet<PathBuf>,
     pub variables: BTreeSet<String>,
 }
 
-/// A file's size, inode and times. The change time cannot be set back, as the modified time can.
-type Stamp = (u64, u64, i64, i64, i64, i64);
+type Seen = (Option<Stamp>, Digest);
 
 #[derive(Default, Deserialize, Serialize)]
 struct State {
     identity: Digest,
-    files: BTreeMap<String, (Option<Stamp>, Digest)>,
+    files: BTreeMap<String, Seen>,
     variables: BTreeMap<String, Digest>,
     workload_files: BTreeSet<PathBuf>,
     reads: Option<Reads>,
@@ -66,7 +65,7 @@ impl Snapshot {
     ) -> Result<Self> {
         let name = Key::new("snapshot").with(&fetched).with(roots).digest();
         let file = store.path("snapshots").join(format!("{}.json", name.short()));
-        let old: State = files::read_json(&file).unwrap_or_default();
+        let mut old: State = files::read_json(&file).unwrap_or_default();
         let mut new = State { workload_files, reads: old.reads.clone(), ..State::default() };
         let (mut whole, mut listed) = (Key::new("source"), BTreeMap::new());
         let mut folders = roots.to_vec();
@@ -76,7 +75,7 @@ impl Snapshot {
                 let path = root.join(&name);
                 // In a worktree or a submodule, `.git` is a file that holds a path.
                 if !is_apart(&path) && !name.ends_with(".git") {
-                    let digest = new.observe(&path, &old);
+                    let digest = new.observe(&path, &mut old);
                     whole = whole.with(&name.to_string_lossy()).with(digest);
                     listed
                         .insert(files::text_of(&name), digest.short()[..digest.short().len().min(8)].into());
@@ -88,15 +87,16 @@ impl Snapshot {
             }
             next += 1;
         }
-        new.observe_reads(&old);
+        new.observe_reads(&mut old);
 
-        let names = old.files.keys().chain(new.files.keys());
-        let changed = |name: &&String| old.digest_of(name) != new.digest_of(name);
         let only_for_workloads = |path: &Path| {
             (old.workload_files.contains(path) || new.workload_files.contains(path))
-                && old.reads.as_ref().is_some_and(|reads| !reads.files.contains(path))
+                && old
+                    .reads
+                    .as_ref()
+                    .is_some_and(|reads| !reads.files.is_empty() && !reads.files.contains(path))
         };
-        let reason = (names.filter(changed).find(|name| !only_for_workloads(name.as_ref()))).or(new
+        let reason = old.files.keys().find(|name| !only_for_workloads(name.as_ref())).or(new
             .variables
             .iter()
             .find(|(name, value)| old.variables.get(*name) != Some(value))
@@ -127,8 +127,11 @@ impl Snapshot {
         let file = self.file.lock().expect("no holder panics");
         let mut state: State = files::read_json(&file).unwrap_or_default();
         for path in &reads.files {
-            let before = state.digest_of(&files::text_of(path));
-            if before.is_some_and(|before| before != State::default().observe(path, &state)) {
+            if state
+                .files
+                .get(&files::text_of(path))
+                .is_some_and(|before| before.1 != look(path, Some(before)).1)
+            {
                 return Err(usage!(
                     "{} changed while the subject was being built; run again",
                     path.display()
@@ -138,33 +141,30 @@ impl Snapshot {
         let known = state.reads.get_or_insert_default();
         known.files.extend(reads.files.iter().cloned());
         known.variables.extend(reads.variables.iter().cloned());
-        state.observe_reads(&State::default());
+        state.observe_reads(&mut State::default());
         files::write_json(&file, &state)
     }
 }
 
 impl State {
-    fn digest_of(&self, name: &str) -> Option<&Digest> {
-        self.files.get(name).map(|(_, digest)| digest)
+    /// Takes the file out of `old` if it is unchanged, so that a large tree is held only once.
+    /// What is left there in the end has changed, is new, or is gone.
+    fn observe(&mut self, path: &Path, old: &mut Self) -> &Digest {
+        let seen = self.files.entry(files::text_of(path)).or_insert_with_key(|name| {
+            let before = old.files.remove(name);
+            let now = look(path, before.as_ref());
+            if old.identity != Digest::default() && before.is_none_or(|before| before.1 != now.1) {
+                old.files.insert(name.clone(), Seen::default());
+            }
+            now
+        });
+        &seen.1
     }
 
-    /// A file that is missing or unreadable has the empty digest.
-    fn observe(&mut self, path: &Path, old: &Self) -> &Digest {
-        let name = files::text_of(path);
-        let stamp = stamp(path);
-        let digest = match old.files.get(&name) {
-            Some((known, digest)) if stamp.is_some() && *known == stamp => digest.clone(),
-            _ => Digest::of_file(path).or_else(|_| Digest::of_entry(path)).unwrap_or_default(),
-        };
-        &self.files.entry(name).or_insert((stamp, digest)).1
-    }
-
-    fn observe_reads(&mut self, old: &Self) {
+    fn observe_reads(&mut self, old: &mut Self) {
         let reads = self.reads.clone().unwrap_or_default();
         for path in &reads.files {
-            if !self.files.contains_key(&files::text_of(path)) {
-                self.observe(path, old);
-            }
+            self.observe(path, old);
         }
         for name in reads.variables {
             let value = std::env::var_os(&name).map(|value| value.to_string_lossy().into_owned());
@@ -173,13 +173,19 @@ impl State {
     }
 }
 
+/// A file that is missing or unreadable has the empty digest.
+fn look(path: &Path, before: Option<&Seen>) -> Seen {
+    match (stamp(path), before) {
+        (stamp @ Some(_), Some((known, digest))) if *known == stamp => (stamp, digest.clone()),
+        (stamp, _) => (stamp, Digest::of_file(path).or_else(|_| Digest::of_entry(path)).unwrap_or_default()),
+    }
+}
+
 /// None for a file so fresh that another write could leave its times the same.
 fn stamp(path: &Path) -> Option<Stamp> {
-    let facts = fs::metadata(path).ok()?;
-    let changed = SystemTime::UNIX_EPOCH + Duration::from_secs(facts.ctime().try_into().ok()?);
-    let settled = changed.elapsed().is_ok_and(|age| age > Duration::from_secs(2));
-    settled.then(|| {
-        (facts.len(), facts.ino(), facts.mtime(), facts.mtime_nsec(), facts.ctime(), facts.ctime_nsec())
+    files::stamp(path).filter(|(.., changed, _)| {
+        let changed = SystemTime::UNIX_EPOCH + Duration::from_secs(changed.unsigned_abs());
+        changed.elapsed().is_ok_and(|age| age > Duration::from_secs(2))
     })
 }
 
@@ -212,7 +218,7 @@ mod tests {
             for (turn, edit) in edits.into_iter().enumerate() {
                 let path = root.join(names[edit]);
                 files::write(&path, format!("edit{turn}")).unwrap();
-                fs::File::open(&path).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+                std::fs::File::open(&path).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
                 let next = take();
                 prop_assert_eq!(next.identity != last.identity, reaches[edit], "{}", names[edit]);
                 last = next;

@@ -6,26 +6,44 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use bytesize::ByteSize;
-use flate2::Compression;
 use flate2::read::MultiGzDecoder;
-use flate2::write::GzEncoder;
+use gzp::ZWriter;
+use gzp::deflate::Gzip;
+use gzp::par::compress::ParCompressBuilder;
 use tar::{EntryType, Header};
 
 use super::files;
 use crate::error::{At, Result, usage};
+use crate::process::{check_interrupt, cores};
 
 /// The most that a source archive may expand to.
 pub const SOURCE_LIMIT: ByteSize = ByteSize::gib(16);
+const BLOCK: usize = 512 << 10;
 const MOST_ENTRIES: usize = 2_000_000;
 
 /// Writes the files under `root` to a `.tar.gz`, with no owners and one time for all.
 pub fn pack(root: &Path, archive: &Path, time: u64) -> Result<()> {
+    // Each thread holds a few blocks.
+    pack_on(cores().min(16), root, archive, time)
+}
+
+/// The stream is compressed in blocks of one size, so its bytes do not depend on the number of `threads`.
+fn pack_on(threads: usize, root: &Path, archive: &Path, time: u64) -> Result<()> {
     let file = File::create(archive).at("create", archive)?;
-    let mut tar = tar::Builder::new(GzEncoder::new(file, Compression::default()));
-    for name in files::walk(root)? {
-        append(&mut tar, &root.join(&name), &name, time).at("pack", root.join(&name))?;
-    }
-    tar.into_inner().and_then(GzEncoder::finish).map(drop).at("write", archive)
+    let compressor = ParCompressBuilder::<Gzip>::new().compression_level(flate2::Compression::default());
+    let compressor =
+        compressor.buffer_size(BLOCK).and_then(|own| own.num_threads(threads)).expect("neither is 0");
+    let mut tar = tar::Builder::new(compressor.from_writer(file));
+    let packed = files::walk(root).and_then(|names| {
+        names.iter().try_for_each(|name| {
+            check_interrupt()?;
+            append(&mut tar, &root.join(name), name, time).at("pack", root.join(name))
+        })
+    });
+    // The compressor is finished on every path, because dropping it would panic on a full disk.
+    let ended = tar.finish();
+    let written = tar.get_mut().finish().map(drop).map_err(io::Error::other);
+    packed.and(ended.and(written).at("write", archive))
 }
 
 fn append(tar: &mut tar::Builder<impl io::Write>, path: &Path, name: &Path, time: u64) -> io::Result<()> {
@@ -84,14 +102,19 @@ mod tests {
     fn equal_trees_give_equal_archives_that_unpack_whole() {
         let folder = tempfile::tempdir().unwrap();
         let at = |name: &str| folder.path().join(name);
-        for tree in ["one", "another"] {
+        let numbers: String = (0..200_000).map(|number| format!("{number} ")).collect();
+        for (tree, threads) in [("one", 1), ("another", 3)] {
             files::write_program(&at(tree).join("bin/app"), b"app").unwrap();
+            files::write(&at(tree).join("numbers"), &numbers).unwrap();
             files::symlink("app".as_ref(), &at(tree).join("bin/alias")).unwrap();
-            pack(&at(tree), &at(&format!("{tree}.tar.gz")), 0).unwrap();
+            pack_on(threads, &at(tree), &at(&format!("{tree}.tar.gz")), 0).unwrap();
         }
         assert_eq!(fs::read(at("one.tar.gz")).unwrap(), fs::read(at("another.tar.gz")).unwrap());
         unpack(&at("one.tar.gz"), &at("back"), SOURCE_LIMIT).unwrap();
         assert_eq!(fs::read(at("back/bin/alias")).unwrap(), b"app");
+        assert_eq!(fs::read_to_string(at("back/numbers")).unwrap(), numbers);
+        let full = pack(&at("one"), "/dev/full".as_ref(), 0).unwrap_err();
+        assert!(full.to_string().contains("No space left"), "{full}");
         let refusal = unpack(&at("one.tar.gz"), &at("small"), ByteSize(2)).unwrap_err();
         assert!(refusal.to_string().contains("more than 2 B"), "{refusal}");
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::fs::{self, File};
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
@@ -39,8 +39,12 @@ impl Digest {
     }
 
     pub fn of_tree(root: &Path) -> Result<Self> {
-        let mut key = Key::new("tree");
-        for file in files::walk(root)? {
+        Self::of_files(Key::new("tree"), root, files::walk(root)?)
+    }
+
+    /// Over the `names` and the contents of some files under `root`.
+    pub fn of_files(mut key: Key, root: &Path, names: Vec<PathBuf>) -> Result<Self> {
+        for file in names {
             key = key.with(&file.to_string_lossy()).with(&Self::of_entry(&root.join(file))?);
         }
         Ok(key.digest())
@@ -81,6 +85,11 @@ impl Key {
         serde_json::to_writer(&mut self, input).expect("inputs are plain data with UTF-8 paths");
         self.feed(b"\n");
         self
+    }
+
+    /// Adds a file by its name, size and times, where reading it would cost too much.
+    pub fn with_stamp(self, path: &Path) -> Self {
+        self.with(&path.to_string_lossy()).with(&files::stamp(path))
     }
 
     pub fn feed(&mut self, bytes: &[u8]) {

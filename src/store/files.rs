@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter, ErrorKind, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
 use serde::Serialize;
@@ -91,6 +91,14 @@ pub fn size(path: &Path) -> Result<u64> {
     fs_extra::dir::get_size(path).map_err(io::Error::other).at("measure", path)
 }
 
+/// A file's size, inode, modified time and change time. The last cannot be set back.
+pub type Stamp = (u64, u64, i64, i64, i64, i64);
+
+pub fn stamp(path: &Path) -> Option<Stamp> {
+    let facts = fs::metadata(path).ok()?;
+    Some((facts.len(), facts.ino(), facts.mtime(), facts.mtime_nsec(), facts.ctime(), facts.ctime_nsec()))
+}
+
 /// The entries of a folder in order of name; none if there is no such folder.
 pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = match fs::read_dir(folder) {
@@ -151,15 +159,15 @@ fn copy_to_new(from: &Path, to: &Path) -> Result<()> {
 }
 
 pub fn copy_tree(from: &Path, to: &Path) -> Result<()> {
-    copy_tree_where(from, to, |_| true)
+    copy_tree_where(from, to, |_, _| true)
 }
 
-/// As [`copy_tree`], leaving out the folders that `enter` refuses. Empty folders are kept.
-pub fn copy_tree_where(from: &Path, to: &Path, enter: impl Fn(&Path) -> bool) -> Result<()> {
+/// As [`copy_tree`], leaving out what `take` refuses, which is told if it is a folder. Empty folders are kept.
+pub fn copy_tree_where(from: &Path, to: &Path, take: impl Fn(&Path, bool) -> bool) -> Result<()> {
     let (entries, mut regular) = (WalkDir::new(from).into_iter(), Vec::new());
     let is_new = list(to)?.is_empty();
     for entry in
-        entries.filter_entry(|entry| entry.depth() == 0 || !entry.file_type().is_dir() || enter(entry.path()))
+        entries.filter_entry(|entry| entry.depth() == 0 || take(entry.path(), entry.file_type().is_dir()))
     {
         let entry = entry.map_err(cause).at("list", from)?;
         let place = to.join(entry.path().strip_prefix(from).expect("under the root"));

@@ -1,15 +1,15 @@
 //! The out folder, which may also hold the user's own files.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{files, lock};
+use super::{Digest, files, lock};
 use crate::error::{Result, usage};
-use crate::process::check_interrupt;
+use crate::process::{check_interrupt, cores, spread};
 use crate::record::Events;
 
-/// Lists the files in an out folder that pgoforge made, and so may replace.
+/// Lists the files in an out folder that pgoforge made, and so may replace, each with its digest.
 const MANIFEST: &str = ".pgoforge-files";
 const STAGING: &str = ".pgoforge-staging";
 const LOCK: &str = ".pgoforge-lock";
@@ -30,8 +30,25 @@ impl Out {
 
     /// The files here that pgoforge made, relative to the folder.
     pub fn own_files(&self) -> BTreeSet<PathBuf> {
-        let listed: BTreeSet<PathBuf> = files::read_json(&self.folder.join(MANIFEST)).unwrap_or_default();
-        listed.into_iter().filter(|file| files::stays_inside(file)).collect()
+        self.manifest().into_keys().collect()
+    }
+
+    fn manifest(&self) -> BTreeMap<PathBuf, Digest> {
+        let listed: BTreeMap<PathBuf, Digest> =
+            files::read_json(&self.folder.join(MANIFEST)).unwrap_or_default();
+        listed.into_iter().filter(|(file, _)| files::stays_inside(file)).collect()
+    }
+
+    /// Those of its own `names` that someone has changed since. They are the user's now.
+    fn changed(&self, names: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        let (own, found) = (self.manifest(), digests(&self.folder, names)?);
+        let is_changed = |(name, found): &(&PathBuf, Option<Digest>)| {
+            // An empty digest is left by a command that was killed as it replaced the file.
+            own.get(*name)
+                .zip(found.as_ref())
+                .is_some_and(|(own, found)| own != found && *own != Digest::default())
+        };
+        Ok(names.iter().zip(found).filter(is_changed).map(|(name, _)| name.clone()).collect())
     }
 
     /// Whether `path` is something that pgoforge keeps here.
@@ -74,24 +91,40 @@ impl Out {
         let _lock = lock(&self.folder.join(LOCK), events)?;
         let staging = self.folder.join(STAGING);
         files::empty_folder(&staging)?;
-        let result = stage(&staging).and_then(|()| self.commit(&staging, outdated));
+        let result = stage(&staging).and_then(|()| self.commit(&staging, outdated, events));
         files::remove(&staging)?;
         result
     }
 
-    fn commit(&self, staging: &Path, outdated: impl Fn(&Path) -> bool) -> Result<()> {
+    fn commit(&self, staging: &Path, outdated: impl Fn(&Path) -> bool, events: &Events) -> Result<()> {
         let mut new = files::walk(staging)?;
         self.check_free(new.iter().map(PathBuf::as_path))?;
-        check_interrupt()?;
-        let mut own = self.own_files();
-        let fresh: BTreeSet<&PathBuf> = new.iter().collect();
+        let (mut own, manifest) = (self.manifest(), self.folder.join(MANIFEST));
+        let fresh: BTreeMap<_, _> = new.iter().cloned().zip(digests(staging, &new)?).collect();
         let stale: Vec<_> =
-            own.iter().filter(|file| outdated(file) && !fresh.contains(file)).cloned().collect();
-        own.extend(new.iter().cloned());
-        let manifest = self.folder.join(MANIFEST);
+            own.keys().filter(|file| outdated(file) && !fresh.contains_key(*file)).cloned().collect();
+        let changed = self.changed(&[&new[..], &stale].concat())?;
+        check_interrupt()?;
+        for file in changed.iter().map(|file| self.folder.join(file)) {
+            let mut free = (1..).map(|number| PathBuf::from(format!("{}.changed-{number}", file.display())));
+            let aside =
+                free.find(|name| name.symlink_metadata().is_err()).expect("there is no end of numbers");
+            files::rename(&file, &aside)?;
+            events.say(format!(
+                "{} was changed after it was published, and is kept as {}",
+                file.display(),
+                aside.display()
+            ));
+        }
+        own.extend(new.iter().map(|file| (file.clone(), Digest::default())));
         files::write_json(&manifest, &own)?;
-        // A record that names a program is only ever found beside that program.
-        new.sort_by_key(|file| file == Path::new("report.json"));
+        own.extend(fresh.into_iter().map(|(file, digest)| (file, digest.unwrap_or_default())));
+        // Reports go first and come last, so that even SIGKILL leaves none beside another run's program.
+        let is_report = |file: &PathBuf| file.with_extension("") == Path::new("report");
+        new.sort_by_key(|file| (is_report(file), file == Path::new("report.json")));
+        if new.iter().any(|file| !is_report(file)) {
+            new.iter().rev().take_while(|file| is_report(file)).for_each(|file| self.remove(file));
+        }
         for file in &new {
             files::rename(&staging.join(file), &self.folder.join(file))?;
         }
@@ -107,7 +140,9 @@ impl Out {
         if !self.folder.join(LOCK).exists() {
             return Ok(());
         }
-        self.own_files().iter().for_each(|file| self.remove(file));
+        let own = Vec::from_iter(self.own_files());
+        let changed = self.changed(&own)?;
+        own.iter().filter(|file| !changed.contains(file)).for_each(|file| self.remove(file));
         [STAGING, MANIFEST, LOCK].iter().try_for_each(|name| files::remove(&self.folder.join(name)))?;
         let _ = fs::remove_dir(&self.folder);
         Ok(())
@@ -119,6 +154,11 @@ impl Out {
             let _ = fs::remove_dir(self.folder.join(folder));
         }
     }
+}
+
+/// None for a file that is not there.
+fn digests(folder: &Path, names: &[PathBuf]) -> Result<Vec<Option<Digest>>> {
+    spread(names.len(), cores(), |index| Ok(Digest::of_entry(&folder.join(&names[index])).ok()))
 }
 
 #[cfg(test)]
@@ -140,8 +180,16 @@ mod tests {
         assert!(publish("bin/mine").unwrap_err().to_string().contains("did not make"));
         assert!(publish("bin/mine/below").is_err());
         assert!(folder.path().join("bin/app").exists());
+        files::write(&folder.path().join("bin/app"), "signed").unwrap();
+        publish("bin/app").unwrap();
+        assert_eq!(fs::read(folder.path().join("bin/app.changed-1")).unwrap(), b"signed");
+        publish("report.md").unwrap();
+        files::write(&folder.path().join("report.md"), "edited").unwrap();
         out.clean().unwrap();
-        assert_eq!(files::walk(folder.path()).unwrap(), [Path::new("bin/mine")]);
+        assert_eq!(
+            files::walk(folder.path()).unwrap(),
+            ["bin/app.changed-1", "bin/mine", "report.md"].map(Path::new)
+        );
         assert_eq!(fs::read(folder.path().join("bin/mine")).unwrap(), b"mine");
     }
 }

@@ -1,13 +1,14 @@
 //! What a built program's own file says about it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use object::read::elf::{Dyn, ElfFile, FileHeader, ProgramHeader};
 use object::{Object, ObjectSection, ObjectSymbol, ReadCache, ReadRef, elf};
 use serde::{Deserialize, Serialize};
 
+use crate::process::Cmd;
 use crate::store::{Digest, Key};
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
@@ -59,6 +60,13 @@ impl Binary {
             _ => None,
         })
     }
+}
+
+/// The file of each library that `program` loads, itself or through another library.
+pub fn loaded_libraries(program: &Path) -> BTreeMap<String, PathBuf> {
+    let listing = Cmd::new("ldd").arg(program).read().unwrap_or_default();
+    let found = listing.lines().filter_map(|line| line.trim().split_once(" => "));
+    found.filter_map(|(name, file)| Some((name.into(), file.rsplit_once(" (")?.0.into()))).collect()
 }
 
 /// A digest of the machine code, which stripping and installing leave as it is.

@@ -1,29 +1,27 @@
 //! Whether a variant does what the generic build does.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use regex::bytes::{NoExpand, Regex};
 use serde::{Deserialize, Serialize};
 
+use super::rules::{Difference, Rules};
 use super::{Conditions, Run, Workload};
 use crate::builder::Variant;
-use crate::error::{At, Result, survivable};
+use crate::error::{Result, survivable};
 use crate::recipe::{Check, Role};
 use crate::record::Outputs;
-use crate::source::cargo_home;
 use crate::store::{Digest, Key, Step, Store, files};
 
 const STATUS: &str = "the exit status";
+const ELSEWHERE: &str = "the file that it writes";
 /// A generic run that takes longer is repeated only to explain a difference.
 const QUICK: Duration = Duration::from_secs(5);
 /// How often, and for how long, the generic build is given to differ from itself.
 const RETRIES: (usize, Duration) = (40, Duration::from_secs(10));
-/// Output is read in lines, and a longer one in pieces.
-const LONGEST_LINE: u64 = 16 << 20;
+/// The most words whose figures are left out. Output with more is unsteady as a whole.
+const MOST_VARYING: usize = 8;
 const MEASURED: Conditions<'_> = Conditions { collect: &[], exact_memory: true };
 
 /// The digest of each part of a run's output, by the name that messages give it. Empty streams are left out.
@@ -46,6 +44,9 @@ pub struct Checked {
     pub fault: Option<String>,
     /// The parts that could not be compared, because the generic build differs from itself there.
     pub unsteady: BTreeSet<String>,
+    /// The words whose figures, such as times, were left out for the same reason.
+    #[serde(default)]
+    pub varying: Vec<String>,
     /// False if that left nothing to compare.
     pub compared: bool,
     /// The highest peak memory of any case.
@@ -59,7 +60,14 @@ impl Checked {
     fn of_case(parts: &Parts, unsteady: &BTreeSet<String>, memory: u64) -> Self {
         let compared =
             unsteady.is_empty() || parts.keys().any(|part| part != STATUS && !unsteady.contains(part));
-        Self { fault: None, unsteady: unsteady.clone(), compared, memory, parts: Vec::new() }
+        Self { unsteady: unsteady.clone(), compared, memory, ..Self::default() }
+    }
+
+    /// Whether `workload` gave nothing to compare but its exit status.
+    pub fn is_by_status(&self, workload: &Workload) -> bool {
+        self.compared
+            && workload.spec.check_command.is_none()
+            && self.parts.iter().all(|parts| parts.len() == 1)
     }
 
     /// What a record keeps, so that a copy of the variant can be checked with no generic build at hand.
@@ -68,6 +76,7 @@ impl Checked {
             workload: workload.name().into(),
             held_out: workload.spec.role == Role::Bench,
             unsteady: self.unsteady.clone(),
+            varying: self.varying.clone(),
             digests: self.parts.iter().map(|parts| steady_digest(parts, &self.unsteady)).collect(),
         }
     }
@@ -88,33 +97,76 @@ impl Workload {
     /// Tries every case with the generic build, twice where that is quick.
     pub fn baseline(&self, generic: &Variant, store: &Store) -> Result<Step<Baseline>> {
         self.step(Key::new("baseline").with(&self.key).with(self.name()), generic, store, |_| {
-            let rules = self.rules(generic, store);
-            let cases = self.for_each_case(|index| {
-                let observe = || {
-                    let run = self.run(index, generic, store, MEASURED)?.expected()?;
-                    Ok((run.parts(&rules)?, run.outcome))
-                };
-                let (parts, outcome) = observe()?;
-                let repeat = outcome.wall < QUICK && self.compares_output();
-                let unsteady = if repeat { differing(&parts, &observe()?.0) } else { BTreeSet::new() };
-                Ok((parts, unsteady, outcome))
-            })?;
-            let each = cases
-                .iter()
-                .map(|(parts, unsteady, outcome)| Checked::of_case(parts, unsteady, outcome.memory));
-            Ok(Baseline {
-                own: each.fold(Checked::default(), Checked::and),
-                seconds: cases.iter().map(|(_, _, outcome)| outcome.wall.as_secs_f64()).sum(),
-                cases: cases.into_iter().map(|(parts, unsteady, _)| (parts, unsteady)).collect(),
+            let whole = self.observe(generic, Vec::new(), store)?;
+            let Some(index) = whole.cases.iter().position(|(_, unsteady)| !unsteady.is_empty()) else {
+                return Ok(whole);
+            };
+            let varying = self.varying_words(index, generic, store)?;
+            if varying.is_empty() {
+                return Ok(whole);
+            }
+            // A stream that holds nothing but such figures is no steadier for losing them.
+            let rest = self.observe(generic, varying, store)?;
+            let keeps_its_parts =
+                rest.cases.iter().zip(&whole.cases).all(|(rest, whole)| rest.0.len() == whole.0.len());
+            Ok(if keeps_its_parts && rest.own.unsteady.len() < whole.own.unsteady.len() {
+                rest
+            } else {
+                whole
             })
         })
+    }
+
+    fn observe(&self, generic: &Variant, varying: Vec<String>, store: &Store) -> Result<Baseline> {
+        let rules = self.rules(generic, &varying, store);
+        let cases = self.for_each_case(|index| {
+            let observe = || {
+                let run = self.run(index, generic, store, MEASURED)?.expected()?;
+                Ok((run.parts(&rules)?, run.outcome))
+            };
+            let (parts, outcome) = observe()?;
+            let repeat = outcome.wall < QUICK && self.compares_output();
+            let unsteady = if repeat { differing(&parts, &observe()?.0) } else { BTreeSet::new() };
+            Ok((parts, unsteady, outcome))
+        })?;
+        let each =
+            cases.iter().map(|(parts, unsteady, outcome)| Checked::of_case(parts, unsteady, outcome.memory));
+        Ok(Baseline {
+            own: each.fold(Checked { varying, ..Checked::default() }, Checked::and),
+            seconds: cases.iter().map(|(_, _, outcome)| outcome.wall.as_secs_f64()).sum(),
+            cases: cases.into_iter().map(|(parts, unsteady, _)| (parts, unsteady)).collect(),
+        })
+    }
+
+    /// The words after which runs of the generic build print different figures for case number `index`.
+    fn varying_words(&self, index: usize, generic: &Variant, store: &Store) -> Result<Vec<String>> {
+        let run = || self.run(index, generic, store, Conditions::default())?.expected();
+        let (first, mut words) = (run()?.set_aside()?, Vec::new());
+        // A coarse clock may give the same figure twice.
+        for _ in 0..3 {
+            let again = run()?;
+            for stream in ["stdout", "stderr"] {
+                while words.len() < MOST_VARYING {
+                    let rules = self.rules(generic, &words, store);
+                    let found = Difference::first([
+                        (&first.join(stream), &rules),
+                        (&again.folder.join(stream), &rules),
+                    ])?;
+                    let Some(word) = found.and_then(|found| found.word()) else { break };
+                    words.push(word);
+                }
+            }
+        }
+        words.sort();
+        files::remove(&first).map(|()| words)
     }
 
     /// Runs every case with `variant`. The step's folder keeps any second-stage compiler, as `stage`.
     pub fn check(&self, variant: &Variant, generic: &Variant, store: &Store) -> Result<Step<Checked>> {
         let baseline = self.baseline(generic, store)?;
         let step = self.step(Key::new("check").with(&baseline.key), variant, store, |folder| {
-            let rules = [variant, generic].map(|variant| self.rules(variant, store));
+            let varying = baseline.facts.own.varying.clone();
+            let rules = [variant, generic].map(|variant| self.rules(variant, &varying, store));
             // The first fault is an error here, so that the remaining cases are not run.
             let each = survivable(self.for_each_case(|index| {
                 let (expected, unsteady) = &baseline.facts.cases[index];
@@ -128,7 +180,7 @@ impl Workload {
                 Ok(Checked { parts: vec![parts], ..Checked::of_case(expected, &unsteady, memory) })
             }))?;
             Ok(match each {
-                Ok(each) => each.into_iter().fold(Checked::default(), Checked::and),
+                Ok(each) => each.into_iter().fold(Checked { varying, ..Checked::default() }, Checked::and),
                 Err(fault) => Checked { fault: Some(fault), compared: true, ..Checked::default() },
             })
         })?;
@@ -141,7 +193,7 @@ impl Workload {
 
     /// Fails unless `variant` gives what was `recorded`.
     pub fn repeat(&self, recorded: &Outputs, variant: &Variant, store: &Store) -> Result<()> {
-        let rules = self.rules(variant, store);
+        let rules = self.rules(variant, &recorded.varying, store);
         if recorded.digests.len() != self.cases.len() {
             return Err(crate::error::failed!("workload `{}` has other inputs than in the run", self.name()));
         }
@@ -167,11 +219,8 @@ impl Workload {
         unsteady: &mut BTreeSet<String>,
     ) -> Result<()> {
         let (index, store, name) = (run.index, run.store, run.variant.name.clone());
-        let (files, status) = (run.files()?, run.outcome.ending);
-        let (folder, kept) = (run.folder.clone(), run.folder.with_extension("differs"));
-        files::remove(&kept)?;
-        files::rename(&folder, &kept)?;
-        drop(run);
+        let (files, status, folder) = (run.files()?, run.outcome.ending, run.folder.clone());
+        let kept = run.set_aside()?;
         // The baseline may be older than a file that the workload reads unseen, so only fresh runs count here.
         let (began, mut first) = (Instant::now(), None);
         for attempt in 1.. {
@@ -182,18 +231,23 @@ impl Workload {
             if attempt < 2 || (attempt < RETRIES.0 && began.elapsed() < RETRIES.1) {
                 continue;
             }
-            let ours =
-                files.get(&part).and_then(|file| file.strip_prefix(&folder).ok()).map(|file| kept.join(file));
+            let in_kept =
+                |file: &PathBuf| kept.join(file.strip_prefix(&folder).unwrap_or(ELSEWHERE.as_ref()));
+            let ours = files.get(&part).map(in_kept);
             let shown = match (part.as_str(), again.files()?.get(&part), ours) {
                 (STATUS, ..) => [again.outcome.ending, status].map(|ending| ending.to_string()),
-                (_, Some(theirs), Some(ours)) => first_difference([theirs, &ours], rules)?,
+                (_, Some(theirs), Some(ours)) => {
+                    Difference::first([(theirs, &rules[1]), (&ours, &rules[0])])?
+                        .map(|found| {
+                            found
+                                .shown(|line| again.cmd.iter().fold(line.into(), |line, cmd| cmd.mask(&line)))
+                        })
+                        .unwrap_or_default()
+                }
                 (_, theirs, ours) => [theirs.is_some(), ours.is_some()]
                     .map(|made| if made { "made" } else { "missing" }.into()),
             };
-            let (described, shown) = (
-                self.describe(index),
-                shown.map(|text| again.cmd.iter().fold(text, |text, cmd| cmd.mask(&text))),
-            );
+            let described = self.describe(index);
             return Err(crate::error::failed!(
                 "{described}: {part} differs\n  generic: {}\n  {name}: {}",
                 shown[0],
@@ -206,79 +260,30 @@ impl Workload {
     fn compares_output(&self) -> bool {
         self.spec.check == Check::Output && self.spec.check_command.is_none() && self.is_timed()
     }
-
-    /// Makes the paths that tell variants apart equal, and drops what the recipe ignores.
-    fn rules(&self, variant: &Variant, store: &Store) -> Rules {
-        let literal = |path: &Path, end: &str| {
-            Regex::new(&regex::escape(&(files::text_of(path) + end))).expect("escaped")
-        };
-        let programs = variant.paths();
-        let mut rules: Vec<_> = programs.iter().map(|program| (literal(program, ""), "{bin}")).collect();
-        // An existing binary's folder may be the project's or `/usr`, and so is no mark of a variant.
-        if variant.tree.starts_with(store.path("steps"))
-            || !self.spec.folder.starts_with(&variant.tree) && variant.tree.components().count() > 2
-        {
-            rules.push((literal(&variant.tree, ""), "{tree}"));
-        }
-        rules.push((literal(&store.path("build/source"), "/"), ""));
-        rules.push((literal(&store.path("build"), ""), "."));
-        rules.push((literal(&cargo_home(), "/"), "cargo/"));
-        let keyed = regex::escape(&files::text_of(store.path(""))) + "(steps|scratch)/[0-9a-f]{16}";
-        rules.push((Regex::new(&keyed).expect("escaped"), "{work}"));
-        // A record's digests are compared in other checkouts too.
-        rules.extend(self.spec.folder.parent().map(|_| (literal(&self.spec.folder, "/"), "")));
-        let times = [&self.spec.time, &self.spec.phase_pattern].into_iter().flatten();
-        rules.extend(times.map(|pattern| (pattern.0.0.clone(), "")));
-        rules.extend(
-            self.spec
-                .ignore
-                .iter()
-                .map(|pattern| (Regex::new(pattern).expect("checked with the recipe"), "")),
-        );
-        Rules(rules)
-    }
-}
-
-struct Rules(Vec<(Regex, &'static str)>);
-
-impl Rules {
-    fn lines(&self, path: &Path) -> Result<impl Iterator<Item = std::io::Result<Vec<u8>>>> {
-        let mut reader = BufReader::new(File::open(path).at("read", path)?);
-        Ok(std::iter::from_fn(move || {
-            let mut line = Vec::new();
-            (&mut reader)
-                .take(LONGEST_LINE)
-                .read_until(b'\n', &mut line)
-                .map(|count| (count > 0).then(|| self.apply(line)))
-                .transpose()
-        }))
-    }
-
-    fn apply(&self, mut line: Vec<u8>) -> Vec<u8> {
-        let ending = line.pop_if(|last| *last == b'\n');
-        for (pattern, replacement) in &self.0 {
-            if let std::borrow::Cow::Owned(changed) =
-                pattern.replace_all(&line, NoExpand(replacement.as_bytes()))
-            {
-                line = changed;
-            }
-        }
-        line.extend(ending);
-        line
-    }
 }
 
 impl Run<'_> {
+    /// Moves its files out of the way of the next run of this case, and gives their folder.
+    fn set_aside(self) -> Result<PathBuf> {
+        let kept = self.folder.with_extension("earlier");
+        files::remove(&kept)?;
+        files::rename(&self.folder, &kept)?;
+        if let Some(file) = self.written_elsewhere() {
+            files::copy(&file, &kept.join(ELSEWHERE))?;
+        }
+        Ok(kept)
+    }
+
     /// The file that holds each part of the output.
     fn files(&self) -> Result<BTreeMap<String, PathBuf>> {
         let out = self.folder.join("out");
-        let written = files::walk(&out)?
-            .into_iter()
-            .map(|file| (format!("{{out}}/{}", file.display()), out.join(file)));
+        let written = if out.exists() { files::walk(&out)? } else { Vec::new() };
+        let written = written.into_iter().map(|file| (format!("{{out}}/{}", file.display()), out.join(file)));
         let streams = [("standard output", "stdout"), ("standard error", "stderr")];
         let streams = streams.map(|(part, file)| (part.to_string(), self.folder.join(file)));
         let stage = self.second_stage().map(|stage| ("the second-stage compiler".into(), stage));
-        Ok(written.chain(streams).chain(stage).collect())
+        let elsewhere = self.written_elsewhere().map(|file| (ELSEWHERE.into(), file));
+        Ok(written.chain(streams).chain(stage).chain(elsewhere).collect())
     }
 
     fn parts(&self, rules: &Rules) -> Result<Parts> {
@@ -296,13 +301,10 @@ impl Run<'_> {
         for (part, file) in if self.workload.compares_output() { self.files()? } else { BTreeMap::new() } {
             if file.is_symlink() {
                 parts.insert(part, Digest::of_entry(&file)?);
-            } else if !part.starts_with("standard") || files::size(&file)? > 0 {
-                let mut key = Key::default();
-                rules
-                    .lines(&file)?
-                    .try_for_each(|line| line.map(|line| key.feed(&line)))
-                    .at("read", &file)?;
-                parts.insert(part, key.digest());
+            } else if let (digest, has_text) = rules.digest(&file)?
+                && (has_text || !part.starts_with("standard"))
+            {
+                parts.insert(part, digest);
             }
         }
         Ok(parts)
@@ -316,34 +318,4 @@ fn steady_digest(parts: &Parts, unsteady: &BTreeSet<String>) -> String {
 
 fn differing(one: &Parts, other: &Parts) -> BTreeSet<String> {
     one.keys().chain(other.keys()).filter(|part| one.get(*part) != other.get(*part)).cloned().collect()
-}
-
-/// The first line at which the generic build's file and the variant's part ways, from each.
-fn first_difference([theirs, ours]: [&Path; 2], rules: &[Rules; 2]) -> Result<[String; 2]> {
-    let (mut theirs, mut ours) = (rules[1].lines(theirs)?.flatten(), rules[0].lines(ours)?.flatten());
-    let pairs =
-        std::iter::from_fn(|| Some([theirs.next(), ours.next()]).filter(|pair| *pair != [None, None]));
-    let mut start = 0;
-    let differs = |(_, [one, other]): &(usize, [Option<Vec<u8>>; 2])| {
-        start += one.as_ref().filter(|_| one == other).map_or(0, Vec::len);
-        one != other
-    };
-    let (index, pair) = pairs.enumerate().find(differs).unwrap_or_default();
-    let shared = pair[0]
-        .iter()
-        .flatten()
-        .zip(pair[1].iter().flatten())
-        .take_while(|(one, other)| one == other)
-        .count();
-    Ok(pair.map(|line| match line {
-        Some(line) if line.contains(&0) || str::from_utf8(&line).is_err() => {
-            let near: Vec<_> = line.iter().skip(shared).take(12).map(|byte| format!("{byte:02x}")).collect();
-            format!("byte {}: {}", start + shared, near.join(" "))
-        }
-        Some(line) => {
-            let near = &line[shared.saturating_sub(60)..line.len().min(shared + 60)];
-            format!("line {}: {}", index + 1, String::from_utf8_lossy(near).trim_end().escape_debug())
-        }
-        None => format!("ends before line {}", index + 1),
-    }))
 }

@@ -22,13 +22,22 @@ fn file_count(role: Role, lines: u64) -> u32 {
     }
 }
 
-/// The files, and the size of the first. All hold the same work.
+/// Files that all hold the same work.
+#[derive(Default)]
+pub(super) struct Generated {
+    pub files: Vec<PathBuf>,
+    /// The size of the first.
+    pub volume: Option<Volume>,
+    /// Of a command's files. A template's are told apart by their paths.
+    pub digest: Option<Digest>,
+}
+
 pub(super) fn files(
     spec: &WorkloadSpec,
     generate: &Generate,
     places: &Places,
     store: &Store,
-) -> Result<(Vec<PathBuf>, Option<Volume>)> {
+) -> Result<Generated> {
     let origin = spec.origin.at("generate");
     let lines =
         generate.lines.ok_or_else(|| origin.error("give `lines`; only `pgoforge scale` sets them itself"))?;
@@ -45,15 +54,10 @@ pub(super) fn files(
             .with_extension(extension.as_ref().map_or("", |end| end.trim_start_matches('.')))
     };
 
-    let mut key = Key::new("generate").with(&template).with(generate).with(&seeds);
-    if let Some(command) = &generate.command {
-        let words = places.fill_words(command.words());
-        let named = super::inputs::files_in(&words, &spec.folder)?;
-        key = key
-            .with(&words)
-            .with(&named.iter().map(|file| Digest::of_file(file)).collect::<Result<Vec<_>>>()?);
-    }
-    let step = store.quiet_step(key, |folder| {
+    let words = generate.command.as_ref().map(|command| places.fill_words(command.words()));
+    let key =
+        Key::new("generate").with(&template).with(generate).with(&seeds).with(&words).with(&spec.folder);
+    let make = |folder: &Path| {
         // Each thread compiles the template once, and takes every so-manieth file.
         let threads = cores().min(seeds.len());
         spread(threads, threads, |thread| {
@@ -69,12 +73,17 @@ pub(super) fn files(
             }
             Ok(())
         })?;
-        super::template::volume(&files::read(&folder.join(name(0)))?, template.as_ref())
-    })?;
-    Ok((
-        (0..seeds.len()).map(|number| step.folder.join(name(number))).collect(),
-        Some(step.facts).filter(|_| template.is_none_or(|own| own.has_length())),
-    ))
+        let digest = words.as_ref().map(|_| Digest::of_tree(folder)).transpose()?;
+        Ok((super::template::volume(&files::read(&folder.join(name(0)))?, template.as_ref())?, digest))
+    };
+    // No key can cover all that a command reads, so it runs each time.
+    let step = if words.is_some() { store.current_step(key, make) } else { store.quiet_step(key, make) }?;
+    let (volume, digest) = step.facts;
+    Ok(Generated {
+        files: (0..seeds.len()).map(|number| step.folder.join(name(number))).collect(),
+        volume: Some(volume).filter(|_| template.is_none_or(|own| own.has_length())),
+        digest,
+    })
 }
 
 fn print(

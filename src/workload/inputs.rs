@@ -1,5 +1,6 @@
 //! Finding a workload's files, and its mistakes, before anything is built.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use globset::GlobBuilder;
@@ -9,7 +10,7 @@ use crate::builder::Variant;
 use crate::error::Result;
 use crate::recipe::{Origin, Places, WorkloadSpec};
 use crate::source::is_source_folder;
-use crate::store::files;
+use crate::store::{Digest, Key, Store, files};
 
 const MOST_INPUTS: usize = 1_000_000;
 
@@ -139,13 +140,29 @@ pub(super) fn named_files(spec: &WorkloadSpec, places: &Places) -> Result<Vec<Pa
     if let Some(absent) = stdin.filter(|stdin| !files::text_of(stdin).contains('{') && !stdin.exists()) {
         return Err(spec.origin.at("stdin").error(format!("there is no file {}", absent.display())));
     }
-    files_in(&filled_words(spec, places), &spec.folder)
+    let paths = named_paths(spec, places).filter(|path| path.is_file());
+    paths.map(|path| files::real_path(&path)).collect()
 }
 
-pub(super) fn files_in(words: &[String], folder: &Path) -> Result<Vec<PathBuf>> {
+/// A digest of the sizes and times of all that is in the folders which its arguments name. A folder
+/// around the workload's own is no such input, and a fetched one never changes.
+pub(super) fn named_folders(spec: &WorkloadSpec, places: &Places, store: &Store) -> Digest {
+    let folders = named_paths(spec, places).filter(|path| path.is_dir()).flat_map(std::fs::canonicalize);
+    let is_input = |folder: &PathBuf| !spec.folder.starts_with(folder) && !folder.starts_with(store.path(""));
+    let entries = folders.filter(is_input).flat_map(|folder| {
+        WalkDir::new(folder).sort_by_file_name().into_iter().filter_entry(|entry| {
+            entry.depth() == 0 || !entry.file_type().is_dir() || is_source_folder(entry.path())
+        })
+    });
+    let found = entries.flatten().filter(|entry| !entry.file_type().is_dir());
+    found.fold(Key::new("folders"), |key, entry| key.with_stamp(entry.path())).digest()
+}
+
+/// Each piece of its words, as a path.
+fn named_paths(spec: &WorkloadSpec, places: &Places) -> impl Iterator<Item = PathBuf> {
+    let words = filled_words(spec, places);
     let pieces =
         words.iter().flat_map(|word| word.split(['=', ' ', '<', '@', ';', '\'', '"']).chain([word.as_str()]));
-    let paths =
-        pieces.map(|piece| folder.join(piece)).filter(|path| path.is_file() && !path.starts_with("/proc"));
-    paths.map(|path| files::real_path(&path)).collect()
+    let paths: BTreeSet<_> = pieces.map(|piece| spec.folder.join(piece)).collect();
+    paths.into_iter().filter(|path| !["/proc", "/dev", "/sys"].iter().any(|kernel| path.starts_with(kernel)))
 }

@@ -4,6 +4,7 @@ mod check;
 mod generate;
 mod inputs;
 mod parallel;
+mod rules;
 mod run;
 mod template;
 mod timing;
@@ -15,6 +16,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use check::Checked;
+use generate::Generated;
 pub use inputs::matching_files;
 pub use parallel::for_each_workload;
 pub use run::Conditions;
@@ -22,7 +24,7 @@ use run::Run;
 pub use template::Template;
 pub use timing::{Halt, Timing};
 
-use crate::builder::{Harness, Runner, Variant};
+use crate::builder::{Harness, Runner, Variant, stale_objects};
 use crate::error::Result;
 use crate::recipe::{Places, WorkloadSpec};
 use crate::record::Volume;
@@ -72,16 +74,17 @@ impl Workload {
         inputs::check_commands(spec, places, programs)?;
         let mut inputs = inputs::expand(spec, "inputs", &spec.inputs, places)?;
         let generated = spec.generate.as_ref().map(|generate| generate::files(spec, generate, places, store));
-        let (generated, volume) = generated.transpose()?.unwrap_or_default();
+        let Generated { files: generated, volume, digest } = generated.transpose()?.unwrap_or_default();
         let mut files: BTreeSet<_> = inputs.iter().cloned().collect();
         files.extend(inputs::expand(spec, "depends", &spec.depends, places)?);
         files.extend(inputs::named_files(spec, places)?);
-        // A generated file's path is its step's key, which stands for its contents.
         inputs.extend(generated);
         let mut key = Key::new("workload")
             .with(spec)
             .with(&inputs)
             .with(&inputs::filled_words(spec, places))
+            .with(&digest)
+            .with(&inputs::named_folders(spec, places, store))
             .with(runner);
         let mut contents = files.iter().map(|file| Digest::of_file(file)).collect::<Result<Vec<_>>>()?;
         key = key.with(&contents);
@@ -124,6 +127,12 @@ impl Workload {
         self.cases.clone_from(&compile.cases);
         self.files.extend(compile.files.iter().cloned());
         self.compiled_by = Some(compile.into());
+    }
+
+    /// Has its steps taken again whenever `input` changes.
+    pub fn depend_on(&mut self, input: &Digest) {
+        self.key = Key::new("further").with(&self.key).with(input).digest();
+        self.compiled_by.iter_mut().for_each(|compile| compile.depend_on(input));
     }
 
     /// A step that runs `variant`. Two installs may have the same launcher, so its place counts too.
@@ -173,6 +182,9 @@ impl Workload {
         source: Option<(&Source, &Digest)>,
         store: &Store,
     ) -> Result<()> {
+        if !generic.tree.starts_with(store.path("steps")) {
+            self.depend_on(&generic.surroundings());
+        }
         if let Some(mut compile) = self.compiled_by.take() {
             compile.set_up(generic, source, store)?;
             self.follow(*compile);
@@ -194,7 +206,14 @@ impl Workload {
             for (index, case) in self.cases.iter().enumerate() {
                 let data = folder.join(index.to_string());
                 files::create_folder(&data)?;
-                source.iter().try_for_each(|(source, _)| source::copy(&source.root, &data, &|_| true))?;
+                if let Some((source, _)) = source {
+                    source::copy(&source.root, &data, &|_| true)?;
+                    let made = stale_objects(&data)?
+                        .into_iter()
+                        .chain(self.spec.self_compile.iter().map(PathBuf::from));
+                    made.filter(|_| source.fetched.is_none())
+                        .try_for_each(|file| files::remove(&data.join(file)))?;
+                }
                 let Some(setup) = &self.spec.setup else { continue };
                 let case = Case { data: Some(data.clone()), ..case.clone() };
                 let places = self.places_for(&case, generic, &[]);
@@ -226,7 +245,8 @@ impl Workload {
 
     /// Whether it would get in another run's way.
     pub fn is_serial(&self) -> bool {
-        self.spec.serial || self.spec.server.is_some() || self.spec.is_cargo_test()
+        let spec = &self.spec;
+        spec.serial || spec.server.is_some() || spec.is_cargo_test() || spec.shared_output().is_some()
     }
 
     /// The workload, and the input where it has several.

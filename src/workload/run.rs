@@ -104,7 +104,12 @@ impl Workload {
         let (case, emitted) = (&self.cases[index], self.emitted(index, variant, store)?);
         let name = crate::store::Key::new(self.name()).with(&self.key).digest();
         let folder = store.scratch(&format!("{}-{index}", name.short()))?;
-        ["out", "scratch"].iter().try_for_each(|name| files::create_folder(&folder.join(name)))?;
+        // A folder costs about as much as starting a short program.
+        let is_used = |name: &&str| self.spec.self_compile.is_some() || self.spec.mentions(name);
+        ["out", "scratch"]
+            .into_iter()
+            .filter(is_used)
+            .try_for_each(|name| files::create_folder(&folder.join(name)))?;
         let places = self
             .places_for(case, variant, conditions.collect)
             .with("out", emitted.clone().unwrap_or(folder.join("out")))
@@ -185,6 +190,12 @@ impl Run<'_> {
     /// Where the subject, compiling itself, left the second-stage compiler.
     pub fn second_stage(&self) -> Option<PathBuf> {
         Some(self.working_folder().join(self.workload.spec.self_compile.as_ref()?))
+    }
+
+    /// The file outside its own folders that its command names as output.
+    pub(super) fn written_elsewhere(&self) -> Option<PathBuf> {
+        let file = self.working_folder().join(self.places.fill(self.workload.spec.shared_output()?));
+        file.is_file().then_some(file)
     }
 
     /// Runs an untimed command beside the run, which must exit with 0.

@@ -37,7 +37,8 @@ fn a_variants_own_paths_are_made_equal() {
 
 #[test]
 fn unsteady_output_is_named_and_can_be_ignored_or_checked_another_way() {
-    let project = Project::empty().rust(r#"if mode == "pid" { println!("pid {}", std::process::id()) }"#);
+    let project =
+        Project::empty().rust(r#"if mode == "pid" { println!("{} is its id", std::process::id()) }"#);
     let with = |more: &str| {
         project.write(
             "pgoforge.toml",
@@ -50,11 +51,33 @@ fn unsteady_output_is_named_and_can_be_ignored_or_checked_another_way() {
     assert!(!refused.stderr().contains("build instrumented"));
     with("[[bench]]\nrun = '{bin}'").says("standard output was not compared").published();
     for remedy in
-        ["ignore = ['pid \\d+']", "check = 'status'", "check-command = 'grep -q longest=278 {stdout}'"]
+        ["ignore = ['\\d+ is']", "check = 'status'", "check-command = 'grep -q longest=278 {stdout}'"]
     {
         assert_eq!(with(remedy).published()["notes"], serde_json::json!([]));
     }
     with("check-command = 'grep -q absent {stdout}'").exits(3).says("grep -q absent");
+}
+
+#[test]
+fn a_figure_that_varies_is_left_out_and_the_rest_of_its_line_is_still_compared() {
+    let body = r#"println!("sum={} in {} ms", 7 + u8::from(cfg!(wrong)), std::process::id())"#;
+    let project = Project::empty().rust(body);
+    project.run(&format!("--train {{bin}} {WRONG}")).fails_gate("output").says("sum=8");
+    project.run("--train {bin} --set optimize.lto=off").says("the figures after `in` differ").published();
+    project.pgoforge("package --out dist").exits(0);
+}
+
+#[test]
+fn a_file_named_by_an_output_flag_is_compared_and_a_silent_workload_is_not_passed_off_as_compared() {
+    let body = r#"if mode == "-o" { std::fs::write("../made", format!("code {}", cfg!(wrong))).unwrap() } if found > 0 { return }"#;
+    let project = Project::empty().rust(body);
+    project
+        .run(&format!("--train '{{bin}} -o ../made' {WRONG}"))
+        .fails_gate("output")
+        .says("code true")
+        .says("code false");
+    let record = project.run(&format!("--train {{bin}} {WRONG}")).published();
+    assert!(named(&record["gates"], "output").to_string().contains("1 of them by the exit status alone"));
 }
 
 #[test]
@@ -118,5 +141,7 @@ fn an_existing_binary_can_be_the_generic_build() {
     let record = project
         .run("--train {bin} --set optimize.lto=off --set build.generic=target/release/app")
         .published();
-    assert_eq!(builds(&record), ["instrumented", "optimized"]);
+    let mut built = builds(&record);
+    built.sort();
+    assert_eq!(built, ["control", "instrumented", "optimized"]);
 }

@@ -1,6 +1,7 @@
 //! The `pgoforge` command, against real toolchains. `cargo xtask test` installs them.
 
 mod bitcode;
+mod build_systems;
 mod cargo;
 mod commands;
 mod docs;

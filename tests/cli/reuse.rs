@@ -120,3 +120,67 @@ fn in_any_order_each_change_reruns_exactly_the_steps_that_depend_on_it() {
         }
     }
 }
+
+fn is_timed_again(record: &serde_json::Value) -> bool {
+    let mut stages = record["stages"].as_array().unwrap().iter();
+    stages.any(|stage| stage["name"].as_str().unwrap().starts_with("benchmark") && stage["reused"] == false)
+}
+
+#[test]
+fn what_a_workload_reads_without_naming_it_as_a_file_is_noticed() {
+    let project = Project::empty().make();
+    ["../examples/deep/a.src", "../words", "included.src"].iter().for_each(|name| project.write(name, "1"));
+    project.script("../generate", "cat ../words");
+    let generated = "run = '{bin} {input}'\ngenerate = { command = '../generate', lines = 1, files = 1 }";
+    for (bench, input) in [
+        ("run = '{bin} ../examples'", "../examples/deep/a.src"),
+        (generated, "../words"),
+        ("run = '{bin} x'", "included.src"),
+    ] {
+        project.write("pgoforge.toml", &format!("[[train]]\nrun = '{{bin}}'\n[[bench]]\n{bench}"));
+        project.run("").published();
+        assert!(!is_timed_again(&project.run("").published()), "{input}");
+        project.write(input, "2");
+        assert!(is_timed_again(&project.run("").published()), "{input}");
+    }
+}
+
+#[test]
+fn a_variable_that_the_makefile_reads_is_an_input_of_the_build() {
+    let mut project = Project::empty().make();
+    project.append("Makefile", "EDITION ?= 0\nCFLAGS += -DEDITION=$(EDITION)\n");
+    project.write("main.c", &C_MAIN.replace("return 0;", "printf(\"%d\\n\", EDITION); return 0;"));
+    for edition in ["12", "13"] {
+        project = project.with_env("EDITION", edition);
+        project.run("--train {bin}").published();
+        assert!(project.sh("dist/bin/app").ends_with(edition));
+    }
+    assert!(builds(&project.run("--train {bin}").published()).is_empty());
+}
+
+#[test]
+fn a_generic_build_is_timed_again_when_a_library_of_its_own_changes() {
+    let project = Project::empty().make();
+    let library = |flag: &str| project.sh(&format!("gcc {flag} -shared -fPIC lib/work.c -o ../libold.so"));
+    library("-O2");
+    project.sh("gcc main.c -L.. -lold -Wl,-rpath,'$ORIGIN' -o ../old");
+    let run =
+        || project.run("--train {bin} --set build.generic=../old --set build.control=false").published();
+    run();
+    assert!(!is_timed_again(&run()));
+    library("-O0");
+    assert!(is_timed_again(&run()));
+}
+
+#[test]
+fn a_commit_is_named_only_while_the_source_is_what_it_holds() {
+    let project = Project::empty().make();
+    let revision = || project.run("--train {bin}").published()["subject"]["revision"].clone();
+    let commit =
+        "git -c user.name=test -c user.email=test@example.org commit --quiet --allow-empty --message test";
+    project.sh(&format!("cd ..; git init --quiet; {commit}"));
+    assert!(revision().is_null());
+    assert_eq!(project.sh(&format!("git add Makefile main.c lib; {commit}; git rev-parse HEAD")), revision());
+    project.append("main.c", "\n");
+    assert!(revision().is_null());
+}

@@ -43,6 +43,9 @@ enum Task {
     },
     /// Measure pgoforge's own time and memory on large inputs
     Overhead,
+    /// Make one of the library calls that `overhead` times
+    #[command(hide = true)]
+    Call { command: String },
     /// Interrupt runs at random moments, and check each that follows
     Soak {
         #[arg(default_value_t = 200)]
@@ -70,6 +73,7 @@ fn main() -> Result<()> {
         }
         Task::Examples { names } => examples::run(&names),
         Task::Overhead => overhead::run(),
+        Task::Call { command } => overhead::call(&command),
         Task::Container => container::run(),
         Task::Dist => dist(),
         Task::Bench { subjects } => bench::run(&subjects),

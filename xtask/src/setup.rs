@@ -5,12 +5,14 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 /// `N` is the major version of rustc's LLVM. LLVM 14 is Crystal's, and the wrong one for Rust.
-const FOR_TESTS: [&str; 27] = [
+const FOR_TESTS: [&str; 29] = [
     "build-essential",
     "dpkg-dev",
     "git",
     "curl",
     "cmake",
+    "automake",
+    "libtool",
     "meson",
     "ninja-build",
     "ccache",

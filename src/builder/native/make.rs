@@ -38,8 +38,4 @@ impl Steps for Make {
         let cross = build.target.as_ref().map(|_| words(&["CC={cc}", "CXX={cxx}"], &[])).unwrap_or_default();
         words(&["make", "-j{jobs}"], &[&cross, &build.args, &build.targets])
     }
-
-    fn clean(&self) -> Option<Vec<String>> {
-        Some(words(&["make", "clean"], &[]))
-    }
 }

@@ -6,6 +6,7 @@ mod meson;
 mod products;
 mod script;
 mod shims;
+mod variables;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -13,11 +14,12 @@ use std::path::{Path, PathBuf};
 pub use cmake::Cmake;
 pub use make::Make;
 pub use meson::Meson;
-use products::{check_whole, installed_root, programs_in, shipped_place, stale_objects};
+pub use products::stale_objects;
+use products::{check_whole, installed_root, programs_in, shipped_place};
 pub use script::Script;
 
 use super::{Builder, Made, Project, Site, in_build, settings, variable};
-use crate::error::{Error, Result, failed, survivable, usage};
+use crate::error::{Error, Result, failed, usage};
 use crate::process::{Cmd, Log, cores, tail};
 use crate::recipe::{Build, CommandLine, CompilerKind, Optimize, Origin, Places, Recipe};
 use crate::shim::orders::CONFIGURING;
@@ -40,11 +42,6 @@ pub trait Steps: Sync {
     fn configure(&self, build: &Build, source: &Path) -> Vec<Vec<String>>;
 
     fn compile(&self, build: &Build) -> Vec<String>;
-
-    /// The command that removes an earlier build's products from the source, if there is one.
-    fn clean(&self) -> Option<Vec<String>> {
-        None
-    }
 }
 
 fn words(fixed: &[&str], given: &[&[String]]) -> Vec<String> {
@@ -190,7 +187,7 @@ impl<S: Steps> Native<S> {
             return Ok(self.source.clone());
         }
         let key = Key::new("pristine").with(&site.snapshot.identity).with(&self.project.settings);
-        let step = site.store.step("copy the source", key, |folder, log| {
+        let step = site.store.step("copy the source", key, |folder, _| {
             let copy = folder.join("source");
             source::copy(&self.source, &copy, site.is_source)?;
             let named = self
@@ -199,12 +196,8 @@ impl<S: Steps> Native<S> {
                 .iter()
                 .map(PathBuf::from)
                 .filter(|program| Binary::read(&copy.join(program)).is_some());
+            // The project's own `make clean` could reach the user's folders by their absolute paths.
             let leftovers: Vec<_> = stale_objects(&copy)?.into_iter().chain(named).collect();
-            if let Some(clean) =
-                self.steps.clean().filter(|_| !leftovers.is_empty() || !programs_in(&copy).is_empty())
-            {
-                survivable(Cmd::from_words(clean).folder(&copy).logged(log))?.ok();
-            }
             let unnamed = if self.build.bin.is_empty() { programs_in(&copy) } else { Vec::new() };
             leftovers.iter().chain(&unnamed).try_for_each(|file| files::remove(&copy.join(file)))
         })?;
@@ -308,7 +301,9 @@ impl<S: Steps> Builder for Native<S> {
     }
 
     fn build(&self, request: Option<&Request<'_>>, site: &Site<'_>, tree: &Path, log: &Log) -> Result<Made> {
-        files::copy_tree(&self.pristine(site)?, &site.path("source"))?;
+        let pristine = self.pristine(site)?;
+        files::copy_tree(&pristine, &site.path("source"))?;
+        let reads = Some(variables::named(&pristine, &self.build)?);
         [S::FOLDER, "prefix"].iter().try_for_each(|name| files::create_folder(&site.path(name)))?;
         match (request, &self.own) {
             (Some(request), _) => shims::install(request, site, log)?,
@@ -324,7 +319,7 @@ impl<S: Steps> Builder for Native<S> {
             let prefix = installed_root(&site.path("prefix"), &self.build.bin)?;
             let programs = self.programs(&prefix)?;
             files::rename(&prefix, tree)?;
-            return Ok(Made { programs, reads: None });
+            return Ok(Made { programs, reads });
         }
         let folder = site.path(S::FOLDER);
         // Make can ignore errors, and exit with 0.
@@ -336,7 +331,7 @@ impl<S: Steps> Builder for Native<S> {
         for program in &built {
             files::copy(&files::real_path(&folder.join(program))?, &tree.join(shipped_place(program)))?;
         }
-        Ok(Made { programs: built.iter().map(|program| shipped_place(program)).collect(), reads: None })
+        Ok(Made { programs: built.iter().map(|program| shipped_place(program)).collect(), reads })
     }
 
     fn suite_folder(&self, site: &Site<'_>) -> PathBuf {

@@ -45,16 +45,18 @@ pub(super) fn check_whole(folder: &Path, programs: &[PathBuf]) -> Result<()> {
     Ok(())
 }
 
-/// Objects that have a source of their name. `make` would take them as up to date.
-pub(super) fn stale_objects(tree: &Path) -> Result<Vec<PathBuf>> {
+/// Objects that have a source of their name, with or without Automake's `TARGET-` before it. `make` would take them as up to date.
+pub fn stale_objects(tree: &Path) -> Result<Vec<PathBuf>> {
     let all = files::walk(tree)?;
     let (objects, others): (Vec<_>, Vec<_>) =
         all.into_iter().partition(|file| file.extension().is_some_and(|end| end == "o" || end == "lo"));
-    let stems: BTreeSet<_> = others.iter().filter_map(|file| file.file_stem()).collect();
-    Ok(objects
-        .into_iter()
-        .filter(|object| object.file_stem().is_some_and(|stem| stems.contains(stem)))
-        .collect())
+    let stem = |file: &PathBuf| files::text_of(file.file_stem().unwrap_or_default());
+    let stems: BTreeSet<_> = others.iter().map(stem).collect();
+    let has_source = |object: &PathBuf| {
+        let own = stem(object);
+        stems.contains(&own) || own.split_once('-').is_some_and(|(_, rest)| stems.contains(rest))
+    };
+    Ok(objects.into_iter().filter(has_source).collect())
 }
 
 /// `DESTDIR={prefix}` puts the tree under `usr/local` or the like, which is not shipped.

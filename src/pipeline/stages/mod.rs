@@ -95,9 +95,7 @@ pub fn bench(workspace: &Workspace, from: &Path, record: &mut Record) -> Result<
     let specs = if recipe.bench.is_empty() { &recipe.train } else { &recipe.bench };
     let workloads = workspace.ready(specs, &variants[0], &runner)?;
     let workloads: Vec<_> = workloads.iter().filter(|workload| workload.is_timed()).collect();
-    if workloads.is_empty() {
-        return Err(usage!("there is nothing to time; give a command, as in --bench '{{bin}} input.txt'"));
-    }
+    super::require_timed(&workloads)?;
     if !recipe.bench.is_empty() {
         let outputs = gates::same_output(&workloads, &variants[1], &variants[0], store, record)?;
         record.published.get_or_insert_default().outputs.extend(gates::outputs_of(&workloads, &outputs));

@@ -98,8 +98,8 @@ impl Packed {
         let open = |(index, packed): (usize, &Self)| {
             if packed.is_installed {
                 let generic = workspace.named_generic(&workspace.recipe, &packed.programs)?;
-                return generic.ok_or_else(|| {
-                    usage!("the archive was made with a `build.generic`, and the recipe has none")
+                return generic.filter(|generic| generic.digest == packed.digest).ok_or_else(|| {
+                    usage!("the archive was made with a `build.generic`, and the recipe names none or another binary")
                 });
             }
             let tree = folder.join(index.to_string());
