@@ -106,7 +106,7 @@ pub fn open(recipe: &Recipe, source: &Source) -> Result<Box<dyn Builder>> {
     let system = detect(&recipe.build, &source.root).ok_or_else(|| {
         usage!(
             "found no Cargo.toml, CMakeLists.txt, meson.build, configure, Makefile, Crystal or Zig in {}\n\
-             Give the project's folder, or a build script as `build.command`.",
+             Give the project's folder, a `source` to fetch, or a build script as `build.command`.",
             source.root.display()
         )
     })?;

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::{Builder, Made, Variant, in_build};
-use crate::error::{At, Result, failed};
+use crate::error::{At, Error, Result, failed};
 use crate::process::{Cmd, Log};
 use crate::recipe::{Build, CommandLine, Places};
 use crate::shim::evidence::llvm_fingerprint;
@@ -75,9 +75,10 @@ impl<'a> Site<'a> {
                 .iter()
                 .try_for_each(|name| files::create_folder(&self.path(name)))?;
             let tree = folder.join("tree");
-            let made = builder
-                .build(request, self, &tree, log)
-                .map_err(|error| error.during(format!("the {name} build failed")))?;
+            let made = builder.build(request, self, &tree, log).map_err(|error| match error {
+                Error::Usage(_) => error,
+                _ => error.during(format!("the {name} build failed")),
+            })?;
             made.reads.iter().try_for_each(|reads| self.snapshot.learn(reads))?;
             self.check_portable(&tree)?;
             generic.iter().try_for_each(|generic| restore_static_libraries(&tree, generic))?;
@@ -105,8 +106,9 @@ impl<'a> Site<'a> {
             let target = std::fs::read_link(tree.join(&file)).ok().map(files::text_of);
             if let Some(place) = runpath.into_iter().chain(target).find(|place| place.contains(&store)) {
                 return Err(failed!(
-                    "{} leans on the work folder, and would not work anywhere else: it refers to {place}\n\
-                     Link the project's libraries statically, or give `build.install` with a run path relative to $ORIGIN.",
+                    "{} leans on the work folder, by a run path or a link to `{place}`\n\
+                     Give `build.install`, with any run path relative to $ORIGIN. If it needs no library from there, \
+                     configure it to have no run path; for CMake, -DCMAKE_SKIP_BUILD_RPATH=ON.",
                     file.display()
                 ));
             }

@@ -86,6 +86,15 @@ impl Variant {
     pub fn facts(&self) -> Result<VariantFacts> {
         let (name, programs) = (self.name.clone(), self.programs.clone());
         let traits = self.paths().first().map(|program| traits::read(program)).unwrap_or_default();
-        Ok(VariantFacts { name, programs, size: self.size()?, digest: self.digest.to_string(), traits })
+        let sha256 = self.paths().first().map(|program| Digest::of_file(program)).transpose()?;
+        let sha256 = sha256.unwrap_or_default().to_string();
+        Ok(VariantFacts {
+            name,
+            programs,
+            sha256,
+            size: self.size()?,
+            digest: self.digest.to_string(),
+            traits,
+        })
     }
 }

@@ -109,7 +109,7 @@ fn answer(args: &Args, job: &Job, progress: &Progress) -> Result<u8> {
             let next = if *github || *container {
                 "Its comments say how to use it."
             } else {
-                "Fill in its workloads, then run `pgoforge run`."
+                "Look over its workloads, then run `pgoforge run`."
             };
             show(
                 args,

@@ -3,12 +3,14 @@
 use std::io::Write;
 use std::path::PathBuf;
 
+use indexmap::IndexMap;
 use minijinja::syntax::SyntaxConfig;
+use minijinja::value::Serde;
 use minijinja::{Environment, context};
 
 use crate::error::{At, Result, usage};
 use crate::pipeline::Settings;
-use crate::recipe::FILE_NAME;
+use crate::recipe::{FILE_NAME, settings_table};
 use crate::store::files;
 
 /// A file that [`Job::init`](super::Job::init) can write.
@@ -30,7 +32,19 @@ pub(super) fn write(settings: &Settings, scaffold: Scaffold) -> Result<PathBuf> 
     };
     let flags = &settings.flags;
     let is_cargo = recipe.folder.join("Cargo.toml").exists();
-    let values = context!(bins => quoted(&flags.bin), train => quoted(&flags.train), bench => quoted(&flags.bench),
+    let mut set = IndexMap::new();
+    let given = (scaffold == Scaffold::Recipe).then(|| settings_table(flags, &recipe.folder));
+    for (name, section) in given.transpose()?.unwrap_or_default() {
+        let section = section
+            .as_table()
+            .ok_or_else(|| usage!("--set {name}: give `init` its workloads by --{name}"))?;
+        let kept = section.iter().filter(|(key, _)| *key != "bin" || flags.bin.is_empty());
+        // A corpus may have any name.
+        let key = |key: &str| if name == "corpus" { toml::Value::from(key).to_string() } else { key.into() };
+        let lines: String = kept.map(|(own, value)| format!("{} = {value}\n", key(own))).collect();
+        set.insert(name, lines);
+    }
+    let values = context!(set => Serde(&set), bins => quoted(&flags.bin), train => quoted(&flags.train), bench => quoted(&flags.bench),
         is_cargo => is_cargo, version => env!("CARGO_PKG_VERSION"));
     let (name, template) = match scaffold {
         Scaffold::Recipe => (FILE_NAME, include_str!("scaffold/recipe.toml.jinja")),

@@ -10,7 +10,7 @@ pub mod stats;
 use std::time::{Duration, Instant};
 
 pub use pairs::{Pairs, Side, sides};
-pub use race::{Standing, race};
+pub use race::{LEAST_GAIN, Standing, race};
 pub use samples::{Samples, Series};
 
 use crate::error::Result;

@@ -14,7 +14,7 @@ use crate::store::Store;
 use crate::workload::Workload;
 
 /// A gain below this is not worth a factor.
-const LEAST_GAIN: f64 = 1.003;
+pub const LEAST_GAIN: f64 = 1.003;
 /// A race runs on, for up to `OVERTIME` times its budget, while it cannot prove a gain that looks this
 /// large, or rule out one twice as large.
 const PROMISING: f64 = 1.02;

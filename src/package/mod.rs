@@ -41,8 +41,9 @@ pub fn package(workspace: &Workspace, run: &Record, record: &mut Record) -> Resu
         return Err(usage!("the source has changed since the result was built; run `pgoforge run` again"));
     }
     let (name, time) = (archive_name(subject, workspace), source_date()?);
-    let names = [".tar.gz", ".tar.gz.sha256", "-debug.tar.gz"].map(|end| name.clone() + end);
-    workspace.out.check_free(names.iter().map(Path::new))?;
+    let names = [".tar.gz", "-debug.tar.gz"].map(|end| name.clone() + end);
+    let sum_files = names.clone().map(|name| name + ".sha256");
+    workspace.out.check_free(names.iter().chain(&sum_files).map(Path::new))?;
     (record.subject, record.tools) = (Some(subject.clone()), run.tools.clone());
 
     let [main, symbols] = [store.scratch("package")?, store.scratch("symbols")?];
@@ -71,17 +72,16 @@ pub fn package(workspace: &Workspace, run: &Record, record: &mut Record) -> Resu
 
         let mut archives = vec![file];
         if symbols.join(&name).exists() {
-            archives.push(staging.join(&names[2]));
+            archives.push(staging.join(&names[1]));
             archive::pack(&symbols, &archives[1], time)?;
         } else if recipe.package.split_debug {
             record.notes.push("The programs have no symbols to split off.".into());
         }
         archives.iter().try_for_each(|file| workspace.enter_archive(file, record))?;
-        let sums = record
-            .archives
-            .iter()
-            .map(|archive| format!("{}  {}\n", archive.sha256, files::name_of(&archive.path)));
-        files::write(&staging.join(&names[1]), sums.collect::<String>())
+        for (archive, (name, file)) in record.archives.iter().zip(names.iter().zip(&sum_files)) {
+            files::write(&staging.join(file), format!("{}  {name}\n", archive.sha256))?;
+        }
+        Ok(())
     })
 }
 

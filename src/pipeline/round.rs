@@ -121,6 +121,7 @@ pub fn prove(
         }
         facts.untrained_functions.sort_by(|a, b| b.share.total_cmp(&a.share));
         facts.untrained_functions.truncate(5);
+        facts.untrained_functions.retain(|hot| hot.share >= 0.0005);
         Ok(facts)
     })?;
     let now = || bundling::manifest(forge.session, toolchain, record);

@@ -5,7 +5,7 @@ use super::factor::{Factor, Heat};
 use super::gates;
 use crate::builder::Variant;
 use crate::error::{Result, failed, survivable};
-use crate::measure::{Standing, race};
+use crate::measure::{LEAST_GAIN, Standing, race};
 use crate::process::machine;
 use crate::recipe::{Libc, Lto, Switch};
 use crate::record::{FactorFacts, Gate, Record, WorkloadResult};
@@ -205,7 +205,7 @@ fn judge(
     standing: &Standing,
 ) -> Result<Result<&'static str, String>> {
     if !standing.wins() {
-        return Ok(Err("it did not win with confidence".into()));
+        return Ok(Err(format!("it was not shown to pass {LEAST_GAIN}x")));
     }
     let most = candidates.forge.session.recipe.gate.max_slowdown.0;
     let slowed = |standing: &Standing, name: &str| {

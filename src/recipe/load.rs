@@ -108,6 +108,15 @@ impl Recipe {
     }
 }
 
+/// The `--set` flags as the table of a recipe in `folder`.
+pub fn settings_table(flags: &Flags, folder: &Path) -> Result<Table> {
+    let (mut table, here) = (Table::new(), Some(flags_folder(flags)?).filter(|here| here != folder));
+    for setting in &flags.set {
+        set(&mut table, setting, here.as_deref().unwrap_or("".as_ref()))?;
+    }
+    Ok(table)
+}
+
 fn flags_folder(flags: &Flags) -> Result<PathBuf> {
     files::real_path(flags.folder.as_deref().unwrap_or(".".as_ref()))
 }

@@ -26,7 +26,7 @@ pub use collector::{Collector, CollectorChoice};
 pub use command::{CommandLine, Places};
 pub use compiler::{CompilerChoice, CompilerKind};
 pub use lab::{History, Package, Scale, Study};
-pub use load::{FILE_NAME, from_here, read_text};
+pub use load::{FILE_NAME, from_here, read_text, settings_table};
 pub use origin::{Origin, closest};
 pub use pattern::{Pattern, TimePattern};
 pub use schema::recipe_schema;

@@ -170,8 +170,11 @@ pub struct VariantFacts {
     pub programs: Vec<PathBuf>,
     /// Their size together, in bytes.
     pub size: u64,
-    /// SHA-256 over its files.
+    /// A digest of its whole tree.
     pub digest: String,
+    /// The SHA-256 of its first program.
+    #[serde(default)]
+    pub sha256: String,
     /// What its first program's file shows of how it was built: compiler, libc, allocator and so on.
     #[serde(default)]
     pub traits: BTreeMap<String, String>,

@@ -25,10 +25,11 @@ pub fn run(orders: &Orders, args: Vec<OsString>) -> io::Result<ExitStatus> {
         return real(orders, &args).args(&orders.defaults).status();
     }
 
-    // rustc refuses LTO for a crate that is also built as an rlib, so the two are made apart.
+    // rustc refuses LTO for a crate that is also built as an rlib, so the two are made apart. A
+    // `dylib` takes no LTO, and must come from the same compilation as its rlib.
     let (args, kinds) = without_crate_types(steady_symbols(orders, args));
-    let (rlibs, linked): (Vec<_>, Vec<_>) =
-        kinds.into_iter().partition(|kind| kind == "lib" || kind == "rlib");
+    let (libraries, linked): (Vec<_>, Vec<_>) =
+        kinds.into_iter().partition(|kind| kind == "lib" || kind == "rlib" || kind == "dylib");
     let compile = |kinds: &[OsString], extra: &[String]| {
         let mut rustc = real(orders, &args);
         for kind in kinds {
@@ -37,8 +38,7 @@ pub fn run(orders: &Orders, args: Vec<OsString>) -> io::Result<ExitStatus> {
         rustc.args(&orders.defaults).args(&orders.compile).args(extra);
         rustc
     };
-    let needs_link =
-        rlibs.is_empty() || orders.published.contains(&name) || linked.iter().any(|kind| kind == "dylib");
+    let needs_link = libraries.is_empty() || orders.published.contains(&name);
     let mut status = ExitStatus::default();
     if needs_link {
         let mut rustc = compile(&linked, &orders.link);
@@ -48,8 +48,8 @@ pub fn run(orders: &Orders, args: Vec<OsString>) -> io::Result<ExitStatus> {
         }
         status = evidence::from_llvm(orders, &mut rustc)?;
     }
-    if status.success() && !rlibs.is_empty() {
-        status = evidence::from_llvm(orders, &mut compile(&rlibs, &orders.library))?;
+    if status.success() && !libraries.is_empty() {
+        status = evidence::from_llvm(orders, &mut compile(&libraries, &orders.library))?;
     }
     Ok(status)
 }

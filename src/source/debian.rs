@@ -4,31 +4,40 @@ use std::path::Path;
 
 use super::Source;
 use super::fetch::{DEADLINE, fetched};
-use crate::error::{Result, failed};
+use crate::error::{Result, failed, survivable};
 use crate::process::Cmd;
 use crate::store::{Key, Store, files};
 
 /// `name` may be `PACKAGE=VERSION`.
 pub(super) fn source(name: &str, store: &Store) -> Result<Source> {
-    fetched(format!("Debian's {name}"), Key::new("debian").with(name), store, |scratch, _| {
+    let package = name.split('=').next().unwrap_or(name);
+    let source = fetched(format!("Debian's {name}"), Key::new("debian").with(name), store, |scratch, _| {
         let state = scratch.join("apt");
         write_source_lists(&state)?;
         let apt = Cmd::new("apt-get").folder(scratch).deadline(DEADLINE).args(private_state(&state));
         // A third party's repository may have no sources; what counts is whether `source` works.
         let updated = apt.clone().args(["update", "-q"]).read();
-        apt.args(["source", "-q", name]).read().map_err(|error| match updated {
-            Ok(_) => error.advise(
-                "The name must be that of a source package; `apt-cache show PACKAGE` gives it as `Source`.",
-            ),
-            Err(cause) => error.advise(format!("Before that, apt could not read all of its lists: {cause}")),
+        survivable(apt.args(["source", "-q", name]).read())?.map_err(|failure| {
+            let causes: Vec<_> = failure.lines().filter_map(|line| line.strip_prefix("  | E: ")).collect();
+            let error =
+                if causes.is_empty() { failed!("{failure}") } else { failed!("{}", causes.join("; ")) };
+            match updated {
+                Ok(_) => error,
+                Err(cause) => {
+                    error.advise(format!("Before that, apt could not read all of its lists: {cause}"))
+                }
+            }
         })?;
         let entries = files::list(scratch)?;
         let tree = entries.iter().find(|entry| entry.join("debian").is_dir());
         let tree = tree.ok_or_else(|| failed!("apt did not unpack it; install Debian's `dpkg-dev`"))?;
-        let version =
-            files::name_of(tree).strip_prefix(name.split('=').next().unwrap_or(name)).map(String::from);
+        let version = files::name_of(tree).strip_prefix(package).map(String::from);
         Ok((tree.clone(), version.map(|version| version.trim_start_matches('-').into())))
-    })
+    })?;
+    // The whole version, with Debian's revision, is what can be asked for again.
+    let changes = files::read(&source.root.join("debian/changelog"))?;
+    let version = String::from_utf8_lossy(&changes).split(['(', ')']).nth(1).unwrap_or_default().to_string();
+    Ok(Source { label: format!("Debian's {package}={version}"), ..source })
 }
 
 fn private_state(state: &Path) -> Vec<String> {

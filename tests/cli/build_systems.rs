@@ -26,10 +26,11 @@ fn a_path_dependency_that_can_also_be_a_dylib_keeps_lto_and_leaves_no_path() {
         "../helper/Cargo.toml",
         "[package]\nname = 'helper'\nversion = '0.1.0'\nedition = '2021'\n[lib]\ncrate-type = ['rlib', 'dylib']\n",
     );
-    project.write(
-        "../helper/src/lib.rs",
-        "pub fn check(found: u32) { assert!(std::hint::black_box(found) > 0) }",
-    );
+    project.append("../helper/Cargo.toml", "[dependencies]\nbelow = { path = '../below' }\n");
+    project.write("../below/Cargo.toml", "[package]\nname = 'below'\nversion = '0.1.0'\nedition = '2021'\n");
+    project
+        .write("../below/src/lib.rs", "#[inline(never)] pub fn least() -> u32 { std::hint::black_box(0) }");
+    project.write("../helper/src/lib.rs", "pub fn check(found: u32) { assert!(found > below::least()) }");
     let record = project.run("--train {bin}").published();
     assert_eq!(named(&record["factors"], "fat LTO")["kept"], true);
     assert!(!record["notes"].to_string().contains("dynamically"), "{}", record["notes"]);
@@ -44,6 +45,19 @@ fn a_cmake_generator_with_several_configurations_builds_release() {
     project.append("main.c", "#ifndef NDEBUG\n#error not the release build\n#endif\n");
     project.run("--train {bin}").published();
     assert_eq!(project.sh("dist/bin/app"), ANSWER);
+}
+
+#[test]
+fn cmake_links_the_projects_own_library_in_and_leaves_no_run_path() {
+    let project = Project::empty().c();
+    project.write(
+        "CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.13)\nproject(app C)\noption(BUILD_SHARED_LIBS \"\" ON)\n\
+         link_directories(${CMAKE_BINARY_DIR})\nadd_library(work lib/work.c)\nadd_executable(app main.c)\n\
+         target_link_libraries(app work)\n",
+    );
+    project.run("--train {bin}").published();
+    assert_eq!(project.sh("readelf -d dist/bin/app | grep PATH || dist/bin/app"), ANSWER);
 }
 
 #[test]

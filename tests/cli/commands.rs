@@ -54,6 +54,21 @@ fn a_dry_run_shows_the_commands_and_builds_nothing() {
 }
 
 #[test]
+fn init_keeps_each_setting() {
+    let (origin, project) = (Project::empty().make(), Project::empty());
+    let settings = "--set 'build.args=[\"A=1\", \"B=2\"]' --set history.path=kept --set gate.max-size=1GiB";
+    project
+        .pgoforge(&format!("init --train {{bin}} --set source.path={} {settings}", origin.root.display()))
+        .exits(0);
+    project.pgoforge("run --dry-run").exits(0).says("'A=1' 'B=2'");
+    let recipe = project.read("pgoforge.toml");
+    assert!(
+        recipe.contains("\n[history]\npath = \"kept\"\n") && recipe.contains("[gate]\nmax-size"),
+        "{recipe}"
+    );
+}
+
+#[test]
 fn init_writes_a_recipe_that_runs_and_never_replaces_one() {
     let project = Project::empty().make();
     project.pgoforge("run").exits(2).says("nothing to train on");

@@ -155,6 +155,8 @@ fn tcc_is_trained_by_compiling_itself_and_passes_the_bootstrap_gate() {
     let record =
         project.run("--builtin tcc --set optimize.allocator=mimalloc --set optimize.bolt=on").published();
     assert_eq!(named(&record["gates"], "bootstrap")["passed"], true);
+    assert!(record["subject"]["source"].as_str().unwrap().starts_with("Debian's tcc=0.9"));
+    assert_eq!(record["variants"][1]["sha256"], project.sh("sha256sum dist/bin/tcc | cut -c-64"));
     let project = project.c();
     assert_eq!(project.sh("dist/bin/tcc -Bdist/lib/tcc main.c lib/work.c -o app; ./app"), ANSWER);
 }

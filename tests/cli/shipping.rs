@@ -130,7 +130,7 @@ fn an_archive_holds_its_extras_sums_and_provenance_and_is_checked_elsewhere() {
     let record = package(&project, "--split-debug").exits(0).record();
     assert!(builds(&record).is_empty());
     let name = format!("app-0.1.0-{}", record["subject"]["target"].as_str().unwrap());
-    project.sh(&format!("cd dist; sha256sum -c {name}.tar.gz.sha256; tar xf {name}.tar.gz -C ../..; cd ../../{name}; sha256sum -c SHA256SUMS"));
+    project.sh(&format!("cd dist; sha256sum -c {name}.tar.gz.sha256 {name}-debug.tar.gz.sha256; tar xf {name}.tar.gz -C ../..; cd ../../{name}; sha256sum -c SHA256SUMS"));
     assert_eq!(
         project.sh(&format!("cd ../{name}; find . -type f | LC_ALL=C sort | xargs")),
         "./COPYING ./SHA256SUMS ./bin/app ./docs/manual.md ./licences/mimalloc.txt ./provenance.json"

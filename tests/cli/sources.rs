@@ -40,6 +40,9 @@ fn an_archive_is_built_only_if_its_checksum_matches() {
         };
         run(&"f".repeat(64)).exits(2).says(&sum).before_building();
         run(&sum.to_uppercase()).published();
+        let newer = format!("--train {{bin}} --set source.archive=app-2.tar --set source.sha256={sum}");
+        project.write("app-2.tar", "another release");
+        project.run(&newer).exits(2).says("not this");
     }
 }
 

@@ -39,6 +39,8 @@ pub struct Cargo {
     host_cfgs: Vec<String>,
     /// Why LTO is left as the project has it, if it is.
     own_lto: Option<&'static str>,
+    /// Whether a `dylib` is linked on the way, which needs machine code from the libraries below it.
+    builds_dylib: bool,
     has_c: bool,
 }
 
@@ -81,7 +83,9 @@ impl Cargo {
     fn rustc_orders(&self, request: Option<&Request<'_>>, site: &Site<'_>) -> Orders {
         let flags = request.map(|request| {
             let workspace = self.metadata.workspace_root.as_std_path();
-            site.direct(Rustc::orders(request, &site.root(), workspace, self.own_lto.is_some()), request)
+            let mut orders = Rustc::orders(request, &site.root(), workspace, self.own_lto.is_some());
+            orders.library.retain(|flag| !(self.builds_dylib && flag.starts_with("-Clinker-plugin-lto")));
+            site.direct(orders, request)
         });
         let names = || self.metadata.packages.iter().map(|package| package.name.to_string());
         let libraries = self.products.iter().filter(|product| product.is_library);

@@ -125,9 +125,10 @@ impl Cargo {
         selection.extend(features.into_iter().chain(packages).chain(locked()));
 
         // A program takes a library's rlib where there is one, unless it is told to prefer the other.
-        let is_dylib = |target: &Target| target.crate_types == [CrateType::DyLib];
-        let has_dylib =
-            dependencies(&metadata, &products).iter().any(|id| metadata[id].targets.iter().any(is_dylib));
+        let linked = dependencies(&metadata, &products);
+        let kinds = || linked.iter().flat_map(|id| &metadata[id].targets).map(|target| &target.crate_types);
+        let has_dylib = kinds().any(|kinds| *kinds == [CrateType::DyLib]);
+        let builds_dylib = kinds().any(|kinds| kinds.contains(&CrateType::DyLib));
         let is_on =
             |name| codegen(name).is_some_and(|value| !["=no", "=n", "=off", "=false"].contains(&value));
         let own_lto = [
@@ -167,6 +168,7 @@ impl Cargo {
             build: build.clone(),
             optimize: recipe.optimize.clone(),
             has_c: metadata.packages.iter().any(|package| ["cc", "cmake"].contains(&package.name.as_str())),
+            builds_dylib,
             own_lto: own_lto.into_iter().find(|(applies, _)| *applies).map(|(_, reason)| reason),
             host_cfgs: if configured.is_empty() { cfgs(&rustflags) } else { Vec::new() },
             wrapper: config.build.rustc_wrapper.clone().filter(|path| !path.as_os_str().is_empty()),

@@ -231,7 +231,7 @@ impl<S: Steps> Native<S> {
                 .error(format!("the build made no {}; it made: {list}", absent.display()))),
             (None, 1) => Ok(found),
             (None, 0) => Err(failed!("it made no program in {}", folder.display())),
-            (None, _) => Err(usage!("it made several programs; choose with --bin: {list}")),
+            (None, _) => Err(usage!("the build made several programs; choose with --bin: {list}")),
         }
     }
 }

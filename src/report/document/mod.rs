@@ -128,13 +128,16 @@ fn provenance(record: &Record) -> Vec<Block> {
     ];
     facts.extend(record.tools.iter().map(|(tool, version)| [tool.clone(), version.clone()]));
     if let Some(subject) = &record.subject {
-        facts.push(["source".into(), format!("{} (SHA-256 {})", subject.source, subject.source_digest)]);
+        facts.push(["source".into(), format!("{} (digest {})", subject.source, subject.source_digest)]);
         facts.extend(subject.revision.clone().map(|commit| ["revision".into(), commit]));
         facts.push(["build".into(), format!("{}, for {}", subject.system, subject.target)]);
     }
     let variants = record
         .variants
         .iter()
-        .map(|variant| [variant.name.clone(), bytes(variant.size), variant.digest.clone()]);
-    vec![table(["Fact", "Value"], facts), table(["Variant", "Size", "SHA-256"], variants)]
+        .map(|variant| [variant.name.clone(), bytes(variant.size), variant.sha256.clone()]);
+    vec![
+        table(["Fact", "Value"], facts),
+        table(["Variant", "Size", "SHA-256 of its first program"], variants),
+    ]
 }
