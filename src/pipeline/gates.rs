@@ -127,9 +127,9 @@ pub fn outputs(workloads: &[&Workload], checks: &[Checked], record: &mut Record)
     record
         .notes
         .extend(checked().filter(|(_, checked)| !checked.varying.is_empty()).map(|(workload, checked)| {
-        let (name, words) = (workload.name(), checked.varying.join("`, `"));
+        let (name, words) = (workload.name(), Vec::from_iter(checked.varying.values().flatten().cloned()).join("`, `"));
         format!(
-            "In workload `{name}` the figures after `{words}` differ from run to run, and were not compared."
+            "In workload `{name}` the figures after `{words}` differ from run to run, so they and any other times and sizes in that stream were not compared."
         )
     }));
     let mut detail = format!("equal to the generic build's in {compared} of {} workloads", checks.len());

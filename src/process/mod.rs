@@ -171,6 +171,10 @@ impl Cmd {
     /// As [`Cmd::read`], for output that may be too large to hold. Standard error goes to `log`.
     pub fn output(&self, log: Option<&Log>) -> Result<File> {
         let temporary = || tempfile::NamedTempFile::new().at("create a file in", std::env::temp_dir());
+        // The program would fail to print, and be taken for broken.
+        if is_disk_full(&std::env::temp_dir()) {
+            return Err(std::io::Error::other("the disk is full")).at("write to", std::env::temp_dir());
+        }
         let mut stdout = temporary()?.into_file();
         if let Some(log) = log {
             self.complete(&stdout, &log.announce(self)?, log.path(), Some(log))?;

@@ -1,6 +1,6 @@
 //! What outlasts a run: how to check its result again, its archives, and its place in the history.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -54,9 +54,9 @@ pub struct Outputs {
     pub held_out: bool,
     /// The parts of the output that differ from run to run.
     pub unsteady: BTreeSet<String>,
-    /// The words whose figures differ from run to run, and were left out.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub varying: Vec<String>,
+    /// For each stream: the words whose figures differ from run to run, and were left out.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub varying: BTreeMap<String, BTreeSet<String>>,
     /// For each input, a digest of the other parts.
     pub digests: Vec<String>,
 }

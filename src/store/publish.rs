@@ -34,8 +34,17 @@ impl Out {
     }
 
     fn manifest(&self) -> BTreeMap<PathBuf, Digest> {
-        let listed: BTreeMap<PathBuf, Digest> =
-            files::read_json(&self.folder.join(MANIFEST)).unwrap_or_default();
+        let file = self.folder.join(MANIFEST);
+        // It may also be a list of names alone.
+        let names = || {
+            Some(
+                files::read_json::<Vec<_>>(&file)?
+                    .into_iter()
+                    .map(|name| (name, Digest::default()))
+                    .collect(),
+            )
+        };
+        let listed: BTreeMap<PathBuf, Digest> = files::read_json(&file).or_else(names).unwrap_or_default();
         listed.into_iter().filter(|(file, _)| files::stays_inside(file)).collect()
     }
 
@@ -56,7 +65,9 @@ impl Out {
         let (own, folder) = (self.own_files(), self.folder.clone());
         move |path| {
             path.strip_prefix(&folder).is_ok_and(|file| {
-                own.contains(file) || [MANIFEST, STAGING, LOCK].iter().any(|name| file.starts_with(name))
+                let set_aside = file.to_str().and_then(|name| name.rsplit_once(".changed-"));
+                own.contains(set_aside.map_or(file, |(name, _)| name.as_ref()))
+                    || [MANIFEST, STAGING, LOCK].iter().any(|name| file.starts_with(name))
             })
         }
     }
@@ -183,6 +194,8 @@ mod tests {
         files::write(&folder.path().join("bin/app"), "signed").unwrap();
         publish("bin/app").unwrap();
         assert_eq!(fs::read(folder.path().join("bin/app.changed-1")).unwrap(), b"signed");
+        assert!(out.owns()(&out.folder.join("bin/app.changed-1")));
+        files::write(&folder.path().join(MANIFEST), r#"["bin/app"]"#).unwrap();
         publish("report.md").unwrap();
         files::write(&folder.path().join("report.md"), "edited").unwrap();
         out.clean().unwrap();

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::rules::{Difference, Rules};
+use super::rules::{Difference, Rules, Varying};
 use super::{Conditions, Run, Workload};
 use crate::builder::Variant;
 use crate::error::{Result, survivable};
@@ -15,6 +15,7 @@ use crate::record::Outputs;
 use crate::store::{Digest, Key, Step, Store, files};
 
 const STATUS: &str = "the exit status";
+const STREAMS: [(&str, &str); 2] = [("standard output", "stdout"), ("standard error", "stderr")];
 const ELSEWHERE: &str = "the file that it writes";
 /// A generic run that takes longer is repeated only to explain a difference.
 const QUICK: Duration = Duration::from_secs(5);
@@ -46,7 +47,7 @@ pub struct Checked {
     pub unsteady: BTreeSet<String>,
     /// The words whose figures, such as times, were left out for the same reason.
     #[serde(default)]
-    pub varying: Vec<String>,
+    pub varying: Varying,
     /// False if that left nothing to compare.
     pub compared: bool,
     /// The highest peak memory of any case.
@@ -97,7 +98,7 @@ impl Workload {
     /// Tries every case with the generic build, twice where that is quick.
     pub fn baseline(&self, generic: &Variant, store: &Store) -> Result<Step<Baseline>> {
         self.step(Key::new("baseline").with(&self.key).with(self.name()), generic, store, |_| {
-            let whole = self.observe(generic, Vec::new(), store)?;
+            let whole = self.observe(generic, Varying::new(), store)?;
             let Some(index) = whole.cases.iter().position(|(_, unsteady)| !unsteady.is_empty()) else {
                 return Ok(whole);
             };
@@ -117,11 +118,11 @@ impl Workload {
         })
     }
 
-    fn observe(&self, generic: &Variant, varying: Vec<String>, store: &Store) -> Result<Baseline> {
+    fn observe(&self, generic: &Variant, varying: Varying, store: &Store) -> Result<Baseline> {
         let rules = self.rules(generic, &varying, store);
         let cases = self.for_each_case(|index| {
             let observe = || {
-                let run = self.run(index, generic, store, MEASURED)?.expected()?;
+                let run = self.checked_run(index, generic, store, MEASURED)?;
                 Ok((run.parts(&rules)?, run.outcome))
             };
             let (parts, outcome) = observe()?;
@@ -139,26 +140,40 @@ impl Workload {
     }
 
     /// The words after which runs of the generic build print different figures for case number `index`.
-    fn varying_words(&self, index: usize, generic: &Variant, store: &Store) -> Result<Vec<String>> {
-        let run = || self.run(index, generic, store, Conditions::default())?.expected();
-        let (first, mut words) = (run()?.set_aside()?, Vec::new());
+    fn varying_words(&self, index: usize, generic: &Variant, store: &Store) -> Result<Varying> {
+        let run = || self.checked_run(index, generic, store, Conditions::default());
+        let (first, mut varying) = (run()?.set_aside()?, Varying::new());
         // A coarse clock may give the same figure twice.
         for _ in 0..3 {
             let again = run()?;
-            for stream in ["stdout", "stderr"] {
-                while words.len() < MOST_VARYING {
-                    let rules = self.rules(generic, &words, store);
-                    let found = Difference::first([
-                        (&first.join(stream), &rules),
-                        (&again.folder.join(stream), &rules),
-                    ])?;
+            for (part, file) in STREAMS {
+                for _ in varying.get(part).map_or(0, BTreeSet::len)..MOST_VARYING {
+                    let rules = self.rules(generic, &varying, store);
+                    let found = Difference::first(
+                        part,
+                        [(&first.join(file), &rules), (&again.folder.join(file), &rules)],
+                    )?;
                     let Some(word) = found.and_then(|found| found.word()) else { break };
-                    words.push(word);
+                    varying.entry(part.into()).or_default().insert(word);
                 }
             }
         }
-        words.sort();
-        files::remove(&first).map(|()| words)
+        files::remove(&first).map(|()| varying)
+    }
+
+    /// A run whose output is to be compared. It must end as the recipe expects.
+    fn checked_run<'a>(
+        &'a self,
+        index: usize,
+        variant: &'a Variant,
+        store: &'a Store,
+        conditions: Conditions<'_>,
+    ) -> Result<Run<'a>> {
+        if self.spec.shared_output().is_some() {
+            // The file's times must show whether this run wrote it, and their clock is coarse.
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        self.run(index, variant, store, conditions)?.expected()
     }
 
     /// Runs every case with `variant`. The step's folder keeps any second-stage compiler, as `stage`.
@@ -170,7 +185,7 @@ impl Workload {
             // The first fault is an error here, so that the remaining cases are not run.
             let each = survivable(self.for_each_case(|index| {
                 let (expected, unsteady) = &baseline.facts.cases[index];
-                let run = self.run(index, variant, store, MEASURED)?.expected()?;
+                let run = self.checked_run(index, variant, store, MEASURED)?;
                 let (parts, memory) = (run.parts(&rules[0])?, run.outcome.memory);
                 run.second_stage().iter().try_for_each(|stage| files::copy(stage, &folder.join("stage")))?;
                 let mut unsteady = unsteady.clone();
@@ -198,7 +213,7 @@ impl Workload {
             return Err(crate::error::failed!("workload `{}` has other inputs than in the run", self.name()));
         }
         let each = self.for_each_case(|index| {
-            let parts = self.run(index, variant, store, Conditions::default())?.expected()?.parts(&rules)?;
+            let parts = self.checked_run(index, variant, store, Conditions::default())?.parts(&rules)?;
             match steady_digest(&parts, &recorded.unsteady) == recorded.digests[index] {
                 true => Ok(()),
                 false => {
@@ -224,7 +239,7 @@ impl Workload {
         // The baseline may be older than a file that the workload reads unseen, so only fresh runs count here.
         let (began, mut first) = (Instant::now(), None);
         for attempt in 1.. {
-            let again = self.run(index, generic, store, Conditions::default())?.expected()?;
+            let again = self.checked_run(index, generic, store, Conditions::default())?;
             let now = again.parts(&rules[1])?;
             unsteady.extend(differing(first.get_or_insert_with(|| now.clone()), &now));
             let Some(part) = differing(&now, parts).difference(unsteady).next().cloned() else { break };
@@ -237,7 +252,7 @@ impl Workload {
             let shown = match (part.as_str(), again.files()?.get(&part), ours) {
                 (STATUS, ..) => [again.outcome.ending, status].map(|ending| ending.to_string()),
                 (_, Some(theirs), Some(ours)) => {
-                    Difference::first([(theirs, &rules[1]), (&ours, &rules[0])])?
+                    Difference::first(&part, [(theirs, &rules[1]), (&ours, &rules[0])])?
                         .map(|found| {
                             found
                                 .shown(|line| again.cmd.iter().fold(line.into(), |line, cmd| cmd.mask(&line)))
@@ -268,8 +283,8 @@ impl Run<'_> {
         let kept = self.folder.with_extension("earlier");
         files::remove(&kept)?;
         files::rename(&self.folder, &kept)?;
-        if let Some(file) = self.written_elsewhere() {
-            files::copy(&file, &kept.join(ELSEWHERE))?;
+        if let Some(file) = &self.written_elsewhere {
+            files::copy(file, &kept.join(ELSEWHERE))?;
         }
         Ok(kept)
     }
@@ -279,10 +294,9 @@ impl Run<'_> {
         let out = self.folder.join("out");
         let written = if out.exists() { files::walk(&out)? } else { Vec::new() };
         let written = written.into_iter().map(|file| (format!("{{out}}/{}", file.display()), out.join(file)));
-        let streams = [("standard output", "stdout"), ("standard error", "stderr")];
-        let streams = streams.map(|(part, file)| (part.to_string(), self.folder.join(file)));
+        let streams = STREAMS.map(|(part, file)| (part.to_string(), self.folder.join(file)));
         let stage = self.second_stage().map(|stage| ("the second-stage compiler".into(), stage));
-        let elsewhere = self.written_elsewhere().map(|file| (ELSEWHERE.into(), file));
+        let elsewhere = self.written_elsewhere.clone().map(|file| (ELSEWHERE.into(), file));
         Ok(written.chain(streams).chain(stage).chain(elsewhere).collect())
     }
 
@@ -301,7 +315,7 @@ impl Run<'_> {
         for (part, file) in if self.workload.compares_output() { self.files()? } else { BTreeMap::new() } {
             if file.is_symlink() {
                 parts.insert(part, Digest::of_entry(&file)?);
-            } else if let (digest, has_text) = rules.digest(&file)?
+            } else if let (digest, has_text) = rules.digest(&part, &file)?
                 && (has_text || !part.starts_with("standard"))
             {
                 parts.insert(part, digest);

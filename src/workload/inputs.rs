@@ -148,7 +148,12 @@ pub(super) fn named_files(spec: &WorkloadSpec, places: &Places) -> Result<Vec<Pa
 /// around the workload's own is no such input, and a fetched one never changes.
 pub(super) fn named_folders(spec: &WorkloadSpec, places: &Places, store: &Store) -> Digest {
     let folders = named_paths(spec, places).filter(|path| path.is_dir()).flat_map(std::fs::canonicalize);
-    let is_input = |folder: &PathBuf| !spec.folder.starts_with(folder) && !folder.starts_with(store.path(""));
+    let written =
+        spec.shared_output().map(|name| spec.folder.join(name)).into_iter().chain([std::env::temp_dir()]);
+    let written: Vec<_> = written.flat_map(std::fs::canonicalize).collect();
+    let is_input = |folder: &PathBuf| {
+        !spec.folder.starts_with(folder) && !folder.starts_with(store.path("")) && !written.contains(folder)
+    };
     let entries = folders.filter(is_input).flat_map(|folder| {
         WalkDir::new(folder).sort_by_file_name().into_iter().filter_entry(|entry| {
             entry.depth() == 0 || !entry.file_type().is_dir() || is_source_folder(entry.path())

@@ -206,14 +206,7 @@ impl Workload {
             for (index, case) in self.cases.iter().enumerate() {
                 let data = folder.join(index.to_string());
                 files::create_folder(&data)?;
-                if let Some((source, _)) = source {
-                    source::copy(&source.root, &data, &|_| true)?;
-                    let made = stale_objects(&data)?
-                        .into_iter()
-                        .chain(self.spec.self_compile.iter().map(PathBuf::from));
-                    made.filter(|_| source.fetched.is_none())
-                        .try_for_each(|file| files::remove(&data.join(file)))?;
-                }
+                source.iter().try_for_each(|(source, _)| self.copy_source(source, &data))?;
                 let Some(setup) = &self.spec.setup else { continue };
                 let case = Case { data: Some(data.clone()), ..case.clone() };
                 let places = self.places_for(&case, generic, &[]);
@@ -232,6 +225,16 @@ impl Workload {
         }
         self.key = step.key;
         Ok(())
+    }
+
+    /// The copy lacks what the user's own build left, with which a build tool would skip the work.
+    fn copy_source(&self, source: &Source, to: &Path) -> Result<()> {
+        source::copy(&source.root, to, &|_| true)?;
+        if source.fetched.is_some() || self.spec.run.words()[0].starts_with("{bin") {
+            return Ok(());
+        }
+        let mut made = stale_objects(to)?.into_iter().chain(self.spec.self_compile.iter().map(PathBuf::from));
+        made.try_for_each(|file| files::remove(&to.join(file)))
     }
 
     /// Whether its time is the subject's own, so that it can be raced or benchmarked.

@@ -1,5 +1,6 @@
 //! Output as it is compared: in lines, without what may differ between two builds that both work.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
@@ -18,10 +19,16 @@ const LONGEST_LINE: u64 = 16 << 20;
 /// What follows a word such as `took`: a number, a time or an address, and any unit of time.
 const FIGURE: &str = r"\W+\d[\w.,:+-]*( [nuµm]?s\b)?";
 
+/// A time or a size. One that a coarse clock kept steady may still differ in a faster build.
+const MEASURE: &str = r"\d[\d.,]* ?(([nuµm]?s|secs?|seconds|min|[kKMG]i?B)\b|%)";
+
+/// For a stream, by the name of its part: the words whose figures differ from run to run.
+pub type Varying = BTreeMap<String, BTreeSet<String>>;
+
 impl Workload {
     /// Makes the paths that tell variants apart equal, and drops what the recipe ignores
     /// and the figures after the `varying` words.
-    pub(super) fn rules(&self, variant: &Variant, varying: &[String], store: &Store) -> Rules {
+    pub(super) fn rules(&self, variant: &Variant, varying: &Varying, store: &Store) -> Rules {
         let literal = |path: &Path, end: &str| {
             Regex::new(&regex::escape(&(files::text_of(path) + end))).expect("escaped")
         };
@@ -48,19 +55,27 @@ impl Workload {
                 .iter()
                 .map(|pattern| (Regex::new(pattern).expect("checked with the recipe"), "")),
         );
-        let figure = |word| Regex::new(&format!(r"\b{}{FIGURE}", regex::escape(word))).expect("escaped");
-        rules.extend(varying.iter().map(|word| (figure(word), "")));
-        Rules(rules)
+        let figures = |(part, words): (&String, &BTreeSet<String>)| {
+            let each: String =
+                words.iter().map(|word| format!(r"\b{}{FIGURE}|", regex::escape(word))).collect();
+            (part.clone(), (Regex::new(&(each + MEASURE)).expect("escaped"), ""))
+        };
+        Rules { common: rules, of_part: varying.iter().map(figures).collect() }
     }
 }
 
-pub(super) struct Rules(Vec<(Regex, &'static str)>);
+type Rule = (Regex, &'static str);
+
+pub(super) struct Rules {
+    common: Vec<Rule>,
+    of_part: BTreeMap<String, Rule>,
+}
 
 impl Rules {
     /// The digest of what these rules leave of a file, and whether that is more than white space.
-    pub fn digest(&self, path: &Path) -> Result<(Digest, bool)> {
+    pub fn digest(&self, part: &str, path: &Path) -> Result<(Digest, bool)> {
         let (mut key, mut has_text) = (Key::default(), false);
-        for line in self.lines(path)? {
+        for line in self.lines(part, path)? {
             let line = line.at("read", path)?;
             has_text |= !line.trim_ascii().is_empty();
             key.feed(&line);
@@ -68,21 +83,21 @@ impl Rules {
         Ok((key.digest(), has_text))
     }
 
-    fn lines(&self, path: &Path) -> Result<impl Iterator<Item = std::io::Result<Vec<u8>>>> {
+    fn lines(&self, part: &str, path: &Path) -> Result<impl Iterator<Item = std::io::Result<Vec<u8>>>> {
         let mut reader = BufReader::new(File::open(path).at("read", path)?);
         Ok(std::iter::from_fn(move || {
             let mut line = Vec::new();
             (&mut reader)
                 .take(LONGEST_LINE)
                 .read_until(b'\n', &mut line)
-                .map(|count| (count > 0).then(|| self.apply(line)))
+                .map(|count| (count > 0).then(|| self.apply(part, line)))
                 .transpose()
         }))
     }
 
-    fn apply(&self, mut line: Vec<u8>) -> Vec<u8> {
+    fn apply(&self, part: &str, mut line: Vec<u8>) -> Vec<u8> {
         let ending = line.pop_if(|last| *last == b'\n');
-        for (pattern, replacement) in &self.0 {
+        for (pattern, replacement) in self.common.iter().chain(self.of_part.get(part)) {
             if let std::borrow::Cow::Owned(changed) =
                 pattern.replace_all(&line, NoExpand(replacement.as_bytes()))
             {
@@ -105,8 +120,8 @@ pub(super) struct Difference {
 
 impl Difference {
     /// Each file is read by its own rules.
-    pub fn first(sides: [(&Path, &Rules); 2]) -> Result<Option<Self>> {
-        let [one, other] = sides.map(|(path, rules)| rules.lines(path));
+    pub fn first(part: &str, sides: [(&Path, &Rules); 2]) -> Result<Option<Self>> {
+        let [one, other] = sides.map(|(path, rules)| rules.lines(part, path));
         let (mut one, mut other, mut start) = (one?.flatten(), other?.flatten(), 0);
         for number in 0.. {
             match [one.next(), other.next()] {

@@ -10,8 +10,8 @@ use super::{Case, Workload};
 use crate::builder::Variant;
 use crate::error::{At, Error, Result, failed, survivable};
 use crate::process::{Cmd, Limits, Outcome, RUN_FOLDER, Signal, free_memory, tail};
-use crate::recipe::{CommandLine, Places, Server};
-use crate::store::{Store, files};
+use crate::recipe::{CommandLine, Places, Role, Server};
+use crate::store::{Key, Store, files};
 use crate::toolchain::SAVE_AND_DIE;
 
 /// The most that one run may print.
@@ -42,6 +42,8 @@ pub struct Run<'a> {
     pub(super) folder: PathBuf,
     /// For a program: the folder that it was compiled into.
     pub(super) emitted: Option<PathBuf>,
+    /// The file outside its own folders that its command names as output, if this run wrote it.
+    pub(super) written_elsewhere: Option<PathBuf>,
     /// False for a phase's command, which need not print what the whole does.
     is_whole: bool,
     places: Places,
@@ -81,7 +83,7 @@ impl Workload {
         }
     }
 
-    /// Runs case number `index`, however it ends. Its folders have the same paths for every variant.
+    /// Runs case number `index`, however it ends. Its folders have the same paths for every variant and command.
     pub fn run<'a>(
         &'a self,
         index: usize,
@@ -102,7 +104,7 @@ impl Workload {
         conditions: Conditions<'_>,
     ) -> Result<Run<'a>> {
         let (case, emitted) = (&self.cases[index], self.emitted(index, variant, store)?);
-        let name = crate::store::Key::new(self.name()).with(&self.key).digest();
+        let name = Key::new(self.name()).with(&(self.spec.role == Role::Bench)).with(&self.identity).digest();
         let folder = store.scratch(&format!("{}-{index}", name.short()))?;
         // A folder costs about as much as starting a short program.
         let is_used = |name: &&str| self.spec.self_compile.is_some() || self.spec.mentions(name);
@@ -122,6 +124,7 @@ impl Workload {
             store,
             folder,
             emitted,
+            written_elsewhere: None,
             is_whole: phase.is_none(),
             places,
             cmd: None,
@@ -139,6 +142,8 @@ impl Workload {
         };
         let stdin = self.spec.stdin.as_ref().map(|file| run.working_folder().join(run.places.fill(file)));
         cmd = cmd.stdin(stdin).hidden_env(conditions.collect.iter().cloned());
+        let shared = self.spec.shared_output().map(|file| run.working_folder().join(run.places.fill(file)));
+        let before = shared.as_deref().and_then(files::stamp);
         let (outcome, cmd) = match &self.spec.server {
             Some(server) => run.serve(&cmd, server, conditions)?,
             None if conditions.exact_memory => {
@@ -147,6 +152,7 @@ impl Workload {
             None => (run.finish(&cmd)?, cmd),
         };
         (run.outcome, run.cmd) = (outcome, Some(cmd));
+        run.written_elsewhere = shared.filter(|file| file.is_file() && files::stamp(file) != before);
         Ok(run)
     }
 }
@@ -190,12 +196,6 @@ impl Run<'_> {
     /// Where the subject, compiling itself, left the second-stage compiler.
     pub fn second_stage(&self) -> Option<PathBuf> {
         Some(self.working_folder().join(self.workload.spec.self_compile.as_ref()?))
-    }
-
-    /// The file outside its own folders that its command names as output.
-    pub(super) fn written_elsewhere(&self) -> Option<PathBuf> {
-        let file = self.working_folder().join(self.places.fill(self.workload.spec.shared_output()?));
-        file.is_file().then_some(file)
     }
 
     /// Runs an untimed command beside the run, which must exit with 0.

@@ -112,3 +112,17 @@ fn a_clean_rule_that_names_the_users_folder_is_never_run() {
     project.run("--train {bin}").published();
     assert_eq!(project.sh("./app"), ANSWER);
 }
+
+#[test]
+fn the_objects_and_libraries_of_the_users_own_build_are_made_again() {
+    let project = Project::empty().c();
+    project.write(
+        "Makefile",
+        "app: main.c.o libwork.a\n\t$(CC) $^ -o $@\n%.c.o: %.c\n\t$(CC) -O2 -c $< -o $@\n\
+         libwork.a:\n\t$(MAKE) lib/work.c.o\n\tar rcs $@ lib/work.c.o\n",
+    );
+    let counts = || project.run("--train {bin}").published()["profile"]["workloads"][0]["counts"].clone();
+    let from_clean = counts();
+    project.sh("make");
+    assert_eq!(counts(), from_clean);
+}

@@ -68,14 +68,28 @@ fn a_figure_that_varies_is_left_out_and_the_rest_of_its_line_is_still_compared()
 }
 
 #[test]
+fn a_varying_figure_in_one_stream_excuses_its_other_times_and_nothing_in_another() {
+    let body = r#"let own = u8::from(cfg!(wrong));
+        eprintln!("built in {} ms, linked after {own} ms", std::process::id());
+        if mode == "loop" { println!("for i in {own}..9") }"#;
+    let project = Project::empty().rust(body);
+    project.run(&format!("--train {{bin}} {WRONG}")).published();
+    project.run(&format!("--train '{{bin}} loop' {WRONG}")).fails_gate("output").says("for i in 1..9");
+}
+
+#[test]
 fn a_file_named_by_an_output_flag_is_compared_and_a_silent_workload_is_not_passed_off_as_compared() {
-    let body = r#"if mode == "-o" { std::fs::write("../made", format!("code {}", cfg!(wrong))).unwrap() } if found > 0 { return }"#;
+    let body = r#"if mode == "-o" && !cfg!(lazy) { std::fs::write("../made", format!("code {}", cfg!(wrong))).unwrap() } if found > 0 { return }"#;
     let project = Project::empty().rust(body);
     project
         .run(&format!("--train '{{bin}} -o ../made' {WRONG}"))
         .fails_gate("output")
         .says("code true")
         .says("code false");
+    project
+        .run("--train '{bin} -o ../made' --set optimize.flags=--cfg=lazy")
+        .fails_gate("output")
+        .says("missing");
     let record = project.run(&format!("--train {{bin}} {WRONG}")).published();
     assert!(named(&record["gates"], "output").to_string().contains("1 of them by the exit status alone"));
 }
