@@ -12,6 +12,7 @@ use flate2::write::GzEncoder;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{At, Result, failed};
+use crate::process::{check_interrupt, cores, spread};
 use crate::store::{Digest, files};
 
 pub struct Objects(pub PathBuf);
@@ -43,10 +44,10 @@ impl Objects {
         }
     }
 
-    /// Storing a damaged object's contents again mends it.
-    fn put(&self, digest: Digest, mut contents: impl Read) -> Result<Digest> {
+    /// Storing a damaged object's contents again mends it. Calls at one time need a `lane` each.
+    fn put(&self, lane: usize, digest: Digest, mut contents: impl Read) -> Result<Digest> {
         if self.open(&digest).is_err() {
-            let (path, draft) = (self.path(&digest), self.0.join("draft"));
+            let (path, draft) = (self.path(&digest), self.0.join(format!("draft-{lane}")));
             files::create_folder(&self.0)?;
             let mut packed =
                 GzEncoder::new(File::create(&draft).at("create", &draft)?, Compression::default());
@@ -59,7 +60,7 @@ impl Objects {
     }
 
     pub fn put_bytes(&self, bytes: &[u8]) -> Result<Digest> {
-        self.put(Digest::of_stream(bytes).at("read", &self.0)?, bytes)
+        self.put(0, Digest::of_stream(bytes).at("read", &self.0)?, bytes)
     }
 
     pub fn bytes(&self, digest: &Digest) -> Result<Vec<u8>> {
@@ -70,19 +71,20 @@ impl Objects {
 
     /// Stores each file, and the list of their names.
     pub fn put_tree(&self, kept: &[(PathBuf, PathBuf)]) -> Result<Digest> {
-        let mut tree = Tree::new();
-        for (path, name) in kept {
+        let tree: Tree = spread(kept.len(), cores(), |index| {
+            check_interrupt()?;
+            let (path, name) = &kept[index];
             let content = match fs::read_link(path) {
                 Ok(target) => Content::Link(target),
                 Err(_) => {
                     let file = File::open(path).at("read", path)?;
                     let is_program = file.metadata().at("read", path)?.permissions().mode() & 0o100 != 0;
-                    let digest = self.put(Digest::of_file(path)?, file)?;
+                    let digest = self.put(index, Digest::of_file(path)?, file)?;
                     if is_program { Content::Program(digest) } else { Content::File(digest) }
                 }
             };
-            tree.push((name.clone(), content));
-        }
+            Ok((name.clone(), content))
+        })?;
         self.put_bytes(&serde_json::to_vec(&tree).at("write", &self.0)?)
     }
 
