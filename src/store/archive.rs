@@ -33,7 +33,7 @@ fn pack_on(threads: usize, root: &Path, archive: &Path, time: u64) -> Result<()>
     let compressor = ParCompressBuilder::<Gzip>::new().compression_level(flate2::Compression::default());
     let compressor =
         compressor.buffer_size(BLOCK).and_then(|own| own.num_threads(threads)).expect("neither is 0");
-    let mut tar = tar::Builder::new(compressor.from_writer(file));
+    let mut tar = tar::Builder::new(UntilFailure(Some(compressor.from_writer(file))));
     let packed = files::walk(root).and_then(|names| {
         names.iter().try_for_each(|name| {
             check_interrupt()?;
@@ -42,8 +42,24 @@ fn pack_on(threads: usize, root: &Path, archive: &Path, time: u64) -> Result<()>
     });
     // The compressor is finished on every path, because dropping it would panic on a full disk.
     let ended = tar.finish();
-    let written = tar.get_mut().finish().map(drop).map_err(io::Error::other);
+    let written =
+        tar.get_mut().0.iter_mut().try_for_each(|own| own.finish().map(drop)).map_err(io::Error::other);
     packed.and(ended.and(written).at("write", archive))
+}
+
+/// The compressor panics if it is used after it has failed, as `tar` would use it to end the archive.
+struct UntilFailure<W>(Option<W>);
+
+impl<W: io::Write> io::Write for UntilFailure<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.0.as_mut().ok_or(io::ErrorKind::BrokenPipe)?.write(bytes);
+        written.inspect_err(|_| self.0 = None)
+    }
+
+    /// Only `finish` ends a block early.
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 fn append(tar: &mut tar::Builder<impl io::Write>, path: &Path, name: &Path, time: u64) -> io::Result<()> {
@@ -113,6 +129,7 @@ mod tests {
         unpack(&at("one.tar.gz"), &at("back"), SOURCE_LIMIT).unwrap();
         assert_eq!(fs::read(at("back/bin/alias")).unwrap(), b"app");
         assert_eq!(fs::read_to_string(at("back/numbers")).unwrap(), numbers);
+        files::write(&at("one/more"), numbers.repeat(8)).unwrap();
         let full = pack(&at("one"), "/dev/full".as_ref(), 0).unwrap_err();
         assert!(full.to_string().contains("No space left"), "{full}");
         let refusal = unpack(&at("one.tar.gz"), &at("small"), ByteSize(2)).unwrap_err();

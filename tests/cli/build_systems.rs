@@ -126,3 +126,19 @@ fn the_objects_and_libraries_of_the_users_own_build_are_made_again() {
     project.sh("make");
     assert_eq!(counts(), from_clean);
 }
+
+#[test]
+fn no_build_goes_through_sccache_whose_server_would_outlive_it() {
+    let (c, rust) = (Project::empty().c(), Project::empty().rust(""));
+    c.write("meson.build", "project('app', 'c')\nexecutable('app', 'main.c', 'lib/work.c')\n");
+    for project in [c, rust] {
+        project.script(
+            "../tools/sccache",
+            "case \"$*\" in --version) ;; *main.*) exit 1 ;; *) exec \"$@\" ;; esac",
+        );
+        let path =
+            format!("{}:{}", project.root.with_file_name("tools").display(), std::env::var("PATH").unwrap());
+        let project = project.with_env("PATH", path).with_env("RUSTC_WRAPPER", "sccache");
+        project.run("--train {bin} --set optimize.lto=off").published();
+    }
+}

@@ -70,7 +70,13 @@ fn subject(name: &str, peers: &Peers, folder: &Path) -> Result<String> {
     // No pipeline is charged for downloads.
     equip(&job)?;
     job.plan()?;
+    let worked = || crate::processor_time("/proc/self".as_ref());
+    let before = worked();
     let (default, record) = pipeline("pgoforge", &job, folder, None)?;
+    println!(
+        "{name}: its own processor time is {:.1}% of the pipeline.",
+        (worked() - before) / default.seconds * 100.0
+    );
     let variant = |name: &str, settings: &[&str]| {
         let job = settings.iter().fold(job.clone(), |job, setting| job.set(format!("optimize.{setting}")));
         // A peer is measured even where it is slower than the generic build.

@@ -139,6 +139,12 @@ fn narrated(job: Job) -> Job {
     })
 }
 
+/// The seconds that the process with this folder in `/proc` has worked, without its children.
+fn processor_time(process: &Path) -> f64 {
+    let stat = std::fs::read_to_string(process.join("stat")).unwrap_or_default();
+    stat.split(' ').skip(13).take(2).flat_map(str::parse::<f64>).sum::<f64>() / 100.0
+}
+
 fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the xtask is a member")
 }

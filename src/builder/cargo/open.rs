@@ -171,7 +171,12 @@ impl Cargo {
             builds_dylib,
             own_lto: own_lto.into_iter().find(|(applies, _)| *applies).map(|(_, reason)| reason),
             host_cfgs: if configured.is_empty() { cfgs(&rustflags) } else { Vec::new() },
-            wrapper: config.build.rustc_wrapper.clone().filter(|path| !path.as_os_str().is_empty()),
+            // sccache cannot see the profile, and its server would outlive the build's temporary folder.
+            wrapper: config
+                .build
+                .rustc_wrapper
+                .clone()
+                .filter(|path| !path.as_os_str().is_empty() && !path.ends_with("sccache")),
             linker: which::which(&linker).unwrap_or(linker),
             metadata,
             products,

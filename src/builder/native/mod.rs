@@ -305,6 +305,10 @@ impl<S: Steps> Builder for Native<S> {
         files::copy_tree(&pristine, &site.path("source"))?;
         let reads = Some(variables::named(&pristine, &self.build)?);
         [S::FOLDER, "prefix"].iter().try_for_each(|name| files::create_folder(&site.path(name)))?;
+        // Its server would outlive the build, and keep the build's temporary folder for the user's own work.
+        if which::which("sccache").is_ok() {
+            files::write_program(&site.path("shims/sccache"), b"#!/bin/sh\nexec \"$@\"\n")?;
+        }
         match (request, &self.own) {
             (Some(request), _) => shims::install(request, site, log)?,
             (None, Ok(own)) if self.names_compiler() => shims::install_plain(own, site)?,

@@ -93,9 +93,7 @@ fn measure(interface: Interface, folder: &Path, command: &str) -> Result<Cost> {
         let text = fs::read_to_string(status.join("status")).unwrap_or_default();
         let peak = |line: &str| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok();
         cost.memory = text.lines().find_map(peak).unwrap_or(cost.memory);
-        let stat = fs::read_to_string(status.join("stat")).unwrap_or_default();
-        let ticks: f64 = stat.split(' ').skip(13).take(2).flat_map(str::parse::<f64>).sum();
-        cost.processor = cost.processor.max(ticks / 100.0);
+        cost.processor = cost.processor.max(crate::processor_time(&status));
         std::thread::sleep(Duration::from_millis(5));
     }
     Ok(Cost { wall: began.elapsed().as_secs_f64(), ..cost })
