@@ -177,7 +177,7 @@ impl<'a> Candidates<'a> {
                 for (index, _) in
                     self.obstacles(*factor)?.iter().enumerate().filter(|(_, obstacle)| obstacle.is_none())
                 {
-                    factor.apply(relinks[index].get_or_insert_default(), self, index, folder)?;
+                    factor.apply(factors, relinks[index].get_or_insert_default(), self, index, folder)?;
                 }
             }
             let mut for_bolt = Vec::new();

@@ -186,7 +186,10 @@ impl Factor {
                     ["-fuse-ld=lld", "-fuse-ld=mold"].iter().any(|linker| links.has_word(index, linker));
                 unless(has_option, "the project's linker is not lld or mold")
             }
-            Self::HugePages => unless(binary.text_size >= HUGE_PAGE, "its code would not fill one huge page"),
+            Self::HugePages => unless(
+                binary.text_size >= HUGE_PAGE || collector::is_used_by(program),
+                "its code would not fill one huge page",
+            ),
             Self::Bolt if is_foreign(&candidates.forge.session.builder.project().target) => {
                 Some("it cannot instrument a program for another processor".into())
             }
@@ -197,9 +200,10 @@ impl Factor {
         })
     }
 
-    /// Adds it to the link of program number `index`. Any file that this needs goes in `folder`.
+    /// Adds it to the link of program number `index`, as one of `all`. Any file that this needs goes in `folder`.
     pub fn apply(
         self,
+        all: &[Self],
         relink: &mut Relink,
         candidates: &Candidates<'_>,
         index: usize,
@@ -209,7 +213,12 @@ impl Factor {
         let cc = || session.builder.project().cc.as_ref().ok_or_else(|| failed!("it needs a C compiler"));
         match self {
             Self::Collector(settings) => {
-                relink.first.push(collector::object(settings, cc()?, session.store())?);
+                relink.first.push(collector::object(
+                    settings,
+                    all.contains(&Self::HugePages),
+                    cc()?,
+                    session.store(),
+                )?);
                 relink.flags.push(collector::LINK_FLAG.into());
             }
             Self::PagePool => {

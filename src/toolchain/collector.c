@@ -49,8 +49,10 @@ void __wrap_GC_init(void) {
     if (share >= (size_t)128 << 20 && !getenv("GC_FREE_SPACE_DIVISOR")) GC_set_free_space_divisor(DIVISOR);
     if (MARKERS && GC_set_markers_count && !getenv("GC_MARKERS")) GC_set_markers_count(MARKERS);
     __real_GC_init();
-    if (heap > GC_get_heap_size() && !getenv("GC_INITIAL_HEAP_SIZE") && GC_expand_hp(heap - GC_get_heap_size())) {
-        /* Faulting a large heap in by small pages is a fifth of a short run. Holes in the range do no harm. */
+    if (heap > GC_get_heap_size() && !getenv("GC_INITIAL_HEAP_SIZE") && GC_expand_hp(heap - GC_get_heap_size()) &&
+        HUGE_PAGES) {
+        /* This saves a fifth of a short run, or triples it under a host that takes free huge pages back.
+         * Holes in the range do no harm. */
         uintptr_t start = (uintptr_t)GC_least_plausible_heap_addr & ~(uintptr_t)0xffff;
         madvise((void *)start, (uintptr_t)GC_greatest_plausible_heap_addr - start, MADV_HUGEPAGE);
     }

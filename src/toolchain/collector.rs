@@ -24,9 +24,13 @@ pub fn is_used_by(program: &Path) -> bool {
     elf::find_symbol(program, |name, _| name == "GC_init").is_some()
 }
 
-pub fn object(settings: Collector, cc: &CCompiler, store: &Store) -> Result<PathBuf> {
+pub fn object(settings: Collector, huge_pages: bool, cc: &CCompiler, store: &Store) -> Result<PathBuf> {
     let Collector { heap, divisor, markers } = settings;
-    let defines =
-        [format!("-DHEAP={}", heap >> 20), format!("-DDIVISOR={divisor}"), format!("-DMARKERS={markers}")];
+    let defines = [
+        format!("-DHEAP={}", heap >> 20),
+        format!("-DDIVISOR={divisor}"),
+        format!("-DMARKERS={markers}"),
+        format!("-DHUGE_PAGES={}", u8::from(huge_pages)),
+    ];
     cc.object(SOURCE, &defines, store)
 }

@@ -11,9 +11,12 @@ fn crystal_goes_through_its_own_llvm_and_takes_collector_settings_that_the_user_
     let project = Project::empty();
     project.write("shard.yml", "name: wide\nversion: 0.1.0\ntargets:\n  wide:\n    main: src/wide.cr\n");
     project.write("src/wide.cr", &format!("{WIDE}puts GC.stats.heap_size >> 20 if ARGV[0]? == \"heap\"\n"));
-    let record = project
-        .run("--train {bin} --set build.args=--no-debug --set 'optimize.collector=heap=64MiB divisor=1'")
-        .published();
+    project.append(
+        "src/wide.cr",
+        "puts File.read(\"/proc/self/smaps\").includes?(\" hg\") if ARGV[0]? == \"pages\"\n",
+    );
+    let args = "--train {bin} --set build.args=--no-debug --set 'optimize.collector=heap=64MiB divisor=1'";
+    let record = project.run(args).published();
     assert!(record["tools"]["llvm-profdata"].as_str().unwrap().starts_with("14"));
     assert_eq!(project.sh("dist/bin/wide"), WIDE_ANSWER);
     let heap = |setting: &str| {
@@ -22,6 +25,13 @@ fn crystal_goes_through_its_own_llvm_and_takes_collector_settings_that_the_user_
     assert!((64..70).contains(&heap("")));
     assert!(heap("GC_INITIAL_HEAP_SIZE=4M") < 8);
     assert!(heap("ulimit -v 200000;") < 32);
+    let huge_pages = || project.sh("dist/bin/wide pages | tail -1");
+    assert_eq!(huge_pages(), "false");
+    project.run(&format!("{args} --set optimize.huge-pages=on")).published();
+    assert_eq!(
+        huge_pages(),
+        std::path::Path::new("/sys/kernel/mm/transparent_hugepage").exists().to_string()
+    );
 }
 
 #[test]
