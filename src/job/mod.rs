@@ -222,7 +222,7 @@ impl Job {
         let workspace = self.0.open()?;
         let variants: Vec<Variant> = workspace.existing(&[binary.as_ref().into()])?;
         let workloads = workspace.ready(&workspace.recipe.train, &variants[0], &Default::default())?;
-        let conditions = Conditions { collect: env, exact_memory: false };
+        let conditions = Conditions { collect: env, ..Conditions::default() };
         for_each_workload(&workloads.iter().collect::<Vec<_>>(), |workload| {
             workload.for_each_case(|index| {
                 workload.run(index, &variants[0], &workspace.store, conditions)?.expected().map(drop)

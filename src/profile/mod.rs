@@ -84,7 +84,7 @@ pub fn collect(
 ) -> Result<()> {
     files::create_folder(raw)?;
     let collector = profiler.collector(raw, site);
-    let conditions = Conditions { collect: &collector, exact_memory: false };
+    let conditions = Conditions { collect: &collector, ..Conditions::default() };
     let run = |index| workload.run(index, instrumented, store, conditions)?.expected().map(drop);
     workload.for_each_case(|index| if pick(index) { run(index) } else { Ok(()) }).map(drop)
 }

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -183,10 +183,8 @@ fn look(path: &Path, before: Option<&Seen>) -> Seen {
 
 /// None for a file so fresh that another write could leave its times the same.
 fn stamp(path: &Path) -> Option<Stamp> {
-    files::stamp(path).filter(|(.., changed, _)| {
-        let changed = SystemTime::UNIX_EPOCH + Duration::from_secs(changed.unsigned_abs());
-        changed.elapsed().is_ok_and(|age| age > Duration::from_secs(2))
-    })
+    files::stamp(path)
+        .filter(|stamp| files::changed_at(stamp).elapsed().is_ok_and(|age| age > Duration::from_secs(2)))
 }
 
 #[cfg(test)]
@@ -218,7 +216,7 @@ mod tests {
             for (turn, edit) in edits.into_iter().enumerate() {
                 let path = root.join(names[edit]);
                 files::write(&path, format!("edit{turn}")).unwrap();
-                std::fs::File::open(&path).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+                std::fs::File::open(&path).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
                 let next = take();
                 prop_assert_eq!(next.identity != last.identity, reaches[edit], "{}", names[edit]);
                 last = next;

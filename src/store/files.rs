@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter, ErrorKind, Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -97,6 +98,12 @@ pub type Stamp = (u64, u64, i64, i64, i64, i64);
 pub fn stamp(path: &Path) -> Option<Stamp> {
     let facts = fs::metadata(path).ok()?;
     Some((facts.len(), facts.ino(), facts.mtime(), facts.mtime_nsec(), facts.ctime(), facts.ctime_nsec()))
+}
+
+pub fn changed_at((.., seconds, nanoseconds): &Stamp) -> SystemTime {
+    SystemTime::UNIX_EPOCH
+        + Duration::from_secs(seconds.unsigned_abs())
+        + Duration::from_nanos(nanoseconds.unsigned_abs())
 }
 
 /// The entries of a folder in order of name; none if there is no such folder.

@@ -2,11 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
+use super::parallel::in_turn;
 use super::rules::{Difference, Rules, Varying};
+use super::run::{NAMED_OUTPUT, WATCHED};
+use super::written::{TICK, Written};
 use super::{Conditions, Run, Workload};
 use crate::builder::Variant;
 use crate::error::{Result, survivable};
@@ -16,14 +19,13 @@ use crate::store::{Digest, Key, Step, Store, files};
 
 const STATUS: &str = "the exit status";
 const STREAMS: [(&str, &str); 2] = [("standard output", "stdout"), ("standard error", "stderr")];
-const ELSEWHERE: &str = "the file that it writes";
+
 /// A generic run that takes longer is repeated only to explain a difference.
 const QUICK: Duration = Duration::from_secs(5);
 /// How often, and for how long, the generic build is given to differ from itself.
 const RETRIES: (usize, Duration) = (40, Duration::from_secs(10));
 /// The most words whose figures are left out. Output with more is unsteady as a whole.
 const MOST_VARYING: usize = 8;
-const MEASURED: Conditions<'_> = Conditions { collect: &[], exact_memory: true };
 
 /// The digest of each part of a run's output, by the name that messages give it. Empty streams are left out.
 type Parts = BTreeMap<String, Digest>;
@@ -33,6 +35,8 @@ type Parts = BTreeMap<String, Digest>;
 pub struct Baseline {
     /// For each case: the parts, and those in which it differs from itself.
     cases: Vec<(Parts, BTreeSet<String>)>,
+    #[serde(default)]
+    written: Written,
     /// The generic build against itself.
     pub own: Checked,
     /// One pass over the cases.
@@ -98,16 +102,23 @@ impl Workload {
     /// Tries every case with the generic build, twice where that is quick.
     pub fn baseline(&self, generic: &Variant, store: &Store) -> Result<Step<Baseline>> {
         self.step(Key::new("baseline").with(&self.key).with(self.name()), generic, store, |_| {
-            let whole = self.observe(generic, Varying::new(), store)?;
+            let began = SystemTime::now();
+            let mut whole = self.observe(generic, Varying::new(), Written::default(), store)?;
+            if self.may_write_unasked(&whole) {
+                let written = self.written(began, generic, store)?;
+                if written.any() {
+                    whole = self.observe(generic, Varying::new(), written, store)?;
+                }
+            }
             let Some(index) = whole.cases.iter().position(|(_, unsteady)| !unsteady.is_empty()) else {
                 return Ok(whole);
             };
-            let varying = self.varying_words(index, generic, store)?;
+            let varying = in_turn(whole.written.any(), || self.varying_words(index, generic, store))?;
             if varying.is_empty() {
                 return Ok(whole);
             }
             // A stream that holds nothing but such figures is no steadier for losing them.
-            let rest = self.observe(generic, varying, store)?;
+            let rest = self.observe(generic, varying, whole.written.clone(), store)?;
             let keeps_its_parts =
                 rest.cases.iter().zip(&whole.cases).all(|(rest, whole)| rest.0.len() == whole.0.len());
             Ok(if keeps_its_parts && rest.own.unsteady.len() < whole.own.unsteady.len() {
@@ -118,11 +129,26 @@ impl Workload {
         })
     }
 
-    fn observe(&self, generic: &Variant, varying: Varying, store: &Store) -> Result<Baseline> {
+    /// Whether nothing says where its files go, so that they must be looked for.
+    fn may_write_unasked(&self, seen: &Baseline) -> bool {
+        let spec = &self.spec;
+        let is_told = spec.mentions("out")
+            || spec.self_compile.is_some()
+            || seen.cases.iter().any(|(parts, _)| parts.contains_key(NAMED_OUTPUT));
+        self.compares_output() && spec.server.is_none() && !is_told
+    }
+
+    fn observe(
+        &self,
+        generic: &Variant,
+        varying: Varying,
+        mut written: Written,
+        store: &Store,
+    ) -> Result<Baseline> {
         let rules = self.rules(generic, &varying, store);
-        let cases = self.for_each_case(|index| {
+        let cases = self.for_each_case_where(written.any(), |index| {
             let observe = || {
-                let run = self.checked_run(index, generic, store, MEASURED)?;
+                let run = self.checked_run(index, generic, store, measured(written.of(index)))?;
                 Ok((run.parts(&rules)?, run.outcome))
             };
             let (parts, outcome) = observe()?;
@@ -130,19 +156,24 @@ impl Workload {
             let unsteady = if repeat { differing(&parts, &observe()?.0) } else { BTreeSet::new() };
             Ok((parts, unsteady, outcome))
         })?;
+        // A file that another program happened to write is not written again.
+        for (files, (parts, ..)) in written.0.iter_mut().zip(&cases) {
+            files.retain(|file| parts.contains_key(&self.part_of(file)));
+        }
         let each =
             cases.iter().map(|(parts, unsteady, outcome)| Checked::of_case(parts, unsteady, outcome.memory));
         Ok(Baseline {
             own: each.fold(Checked { varying, ..Checked::default() }, Checked::and),
             seconds: cases.iter().map(|(_, _, outcome)| outcome.wall.as_secs_f64()).sum(),
             cases: cases.into_iter().map(|(parts, unsteady, _)| (parts, unsteady)).collect(),
+            written,
         })
     }
 
     /// The words after which runs of the generic build print different figures for case number `index`.
     fn varying_words(&self, index: usize, generic: &Variant, store: &Store) -> Result<Varying> {
         let run = || self.checked_run(index, generic, store, Conditions::default());
-        let (first, mut varying) = (run()?.set_aside()?, Varying::new());
+        let (first, mut varying) = (run()?.set_aside()?.0, Varying::new());
         // A coarse clock may give the same figure twice.
         for _ in 0..3 {
             let again = run()?;
@@ -162,16 +193,16 @@ impl Workload {
     }
 
     /// A run whose output is to be compared. It must end as the recipe expects.
-    fn checked_run<'a>(
+    pub(super) fn checked_run<'a>(
         &'a self,
         index: usize,
         variant: &'a Variant,
         store: &'a Store,
         conditions: Conditions<'_>,
     ) -> Result<Run<'a>> {
-        if self.spec.shared_output().is_some() {
+        if self.spec.shared_output().is_some() || !conditions.watch.is_empty() {
             // The file's times must show whether this run wrote it, and their clock is coarse.
-            std::thread::sleep(Duration::from_millis(10));
+            std::thread::sleep(TICK);
         }
         self.run(index, variant, store, conditions)?.expected()
     }
@@ -183,14 +214,15 @@ impl Workload {
             let varying = baseline.facts.own.varying.clone();
             let rules = [variant, generic].map(|variant| self.rules(variant, &varying, store));
             // The first fault is an error here, so that the remaining cases are not run.
-            let each = survivable(self.for_each_case(|index| {
+            let written = &baseline.facts.written;
+            let each = survivable(self.for_each_case_where(written.any(), |index| {
                 let (expected, unsteady) = &baseline.facts.cases[index];
-                let run = self.checked_run(index, variant, store, MEASURED)?;
+                let run = self.checked_run(index, variant, store, measured(written.of(index)))?;
                 let (parts, memory) = (run.parts(&rules[0])?, run.outcome.memory);
                 run.second_stage().iter().try_for_each(|stage| files::copy(stage, &folder.join("stage")))?;
                 let mut unsteady = unsteady.clone();
                 if !differing(expected, &parts).is_subset(&unsteady) {
-                    self.explain(run, &parts, generic, &rules, &mut unsteady)?;
+                    self.explain(run, (&parts, written.of(index)), generic, &rules, &mut unsteady)?;
                 }
                 Ok(Checked { parts: vec![parts], ..Checked::of_case(expected, &unsteady, memory) })
             }))?;
@@ -228,31 +260,29 @@ impl Workload {
     fn explain(
         &self,
         run: Run<'_>,
-        parts: &Parts,
+        (parts, watch): (&Parts, &[PathBuf]),
         generic: &Variant,
         rules: &[Rules; 2],
         unsteady: &mut BTreeSet<String>,
     ) -> Result<()> {
         let (index, store, name) = (run.index, run.store, run.variant.name.clone());
-        let (files, status, folder) = (run.files()?, run.outcome.ending, run.folder.clone());
-        let kept = run.set_aside()?;
+        let status = run.outcome.ending;
+        let (kept, files) = run.set_aside()?;
         // The baseline may be older than a file that the workload reads unseen, so only fresh runs count here.
         let (began, mut first) = (Instant::now(), None);
         for attempt in 1.. {
-            let again = self.checked_run(index, generic, store, Conditions::default())?;
+            let again =
+                self.checked_run(index, generic, store, Conditions { watch, ..Conditions::default() })?;
             let now = again.parts(&rules[1])?;
             unsteady.extend(differing(first.get_or_insert_with(|| now.clone()), &now));
             let Some(part) = differing(&now, parts).difference(unsteady).next().cloned() else { break };
             if attempt < 2 || (attempt < RETRIES.0 && began.elapsed() < RETRIES.1) {
                 continue;
             }
-            let in_kept =
-                |file: &PathBuf| kept.join(file.strip_prefix(&folder).unwrap_or(ELSEWHERE.as_ref()));
-            let ours = files.get(&part).map(in_kept);
-            let shown = match (part.as_str(), again.files()?.get(&part), ours) {
+            let shown = match (part.as_str(), again.files()?.get(&part), files.get(&part)) {
                 (STATUS, ..) => [again.outcome.ending, status].map(|ending| ending.to_string()),
                 (_, Some(theirs), Some(ours)) => {
-                    Difference::first(&part, [(theirs, &rules[1]), (&ours, &rules[0])])?
+                    Difference::first(&part, [(theirs, &rules[1]), (ours, &rules[0])])?
                         .map(|found| {
                             found
                                 .shown(|line| again.cmd.iter().fold(line.into(), |line, cmd| cmd.mask(&line)))
@@ -278,15 +308,17 @@ impl Workload {
 }
 
 impl Run<'_> {
-    /// Moves its files out of the way of the next run of this case, and gives their folder.
-    fn set_aside(self) -> Result<PathBuf> {
-        let kept = self.folder.with_extension("earlier");
+    /// Moves its files out of the way of the next run of this case. Gives their folder, and each part's file.
+    fn set_aside(self) -> Result<(PathBuf, BTreeMap<String, PathBuf>)> {
+        let (kept, mut parts) = (self.folder.with_extension("earlier"), self.files()?);
         files::remove(&kept)?;
         files::rename(&self.folder, &kept)?;
-        if let Some(file) = &self.written_elsewhere {
-            files::copy(file, &kept.join(ELSEWHERE))?;
+        for (number, file) in parts.values_mut().enumerate() {
+            let moved = file.strip_prefix(&self.folder).ok().map(|name| kept.join(name));
+            let copy = kept.join(format!("elsewhere-{number}"));
+            *file = moved.map_or_else(|| files::copy(file, &copy).map(|()| copy), Ok)?;
         }
-        Ok(kept)
+        Ok((kept, parts))
     }
 
     /// The file that holds each part of the output.
@@ -296,8 +328,7 @@ impl Run<'_> {
         let written = written.into_iter().map(|file| (format!("{{out}}/{}", file.display()), out.join(file)));
         let streams = STREAMS.map(|(part, file)| (part.to_string(), self.folder.join(file)));
         let stage = self.second_stage().map(|stage| ("the second-stage compiler".into(), stage));
-        let elsewhere = self.written_elsewhere.clone().map(|file| (ELSEWHERE.into(), file));
-        Ok(written.chain(streams).chain(stage).chain(elsewhere).collect())
+        Ok(written.chain(streams).chain(stage).chain(self.written_elsewhere.clone()).collect())
     }
 
     fn parts(&self, rules: &Rules) -> Result<Parts> {
@@ -325,8 +356,14 @@ impl Run<'_> {
     }
 }
 
+fn measured(watch: &[PathBuf]) -> Conditions<'_> {
+    Conditions { exact_memory: true, watch, ..Conditions::default() }
+}
+
+/// Watched files are left out, because only the generic build shows where they are.
 fn steady_digest(parts: &Parts, unsteady: &BTreeSet<String>) -> String {
-    let steady: Vec<_> = parts.iter().filter(|(part, _)| !unsteady.contains(*part)).collect();
+    let steady: Vec<_> =
+        parts.iter().filter(|(part, _)| !unsteady.contains(*part) && !part.starts_with(WATCHED)).collect();
     Key::new("output").with(&steady).digest().short().into()
 }
 

@@ -164,7 +164,7 @@ pub(super) fn named_folders(spec: &WorkloadSpec, places: &Places, store: &Store)
 }
 
 /// Each piece of its words, as a path.
-fn named_paths(spec: &WorkloadSpec, places: &Places) -> impl Iterator<Item = PathBuf> {
+pub(super) fn named_paths(spec: &WorkloadSpec, places: &Places) -> impl Iterator<Item = PathBuf> {
     let words = filled_words(spec, places);
     let pieces =
         words.iter().flat_map(|word| word.split(['=', ' ', '<', '@', ';', '\'', '"']).chain([word.as_str()]));

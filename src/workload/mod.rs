@@ -8,6 +8,7 @@ mod rules;
 mod run;
 mod template;
 mod timing;
+mod written;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

@@ -27,14 +27,27 @@ pub fn for_each_workload<'a, T: Send>(
 impl Workload {
     /// `work` for the number of each case, in order.
     pub fn for_each_case<T: Send>(&self, work: impl Fn(usize) -> Result<T> + Sync) -> Result<Vec<T>> {
-        let limit = cores();
-        spread(self.cases.len(), if self.is_serial() { 1 } else { limit }, |index| {
-            let count = BUSY.0.lock().expect("no holder panics");
-            *BUSY.1.wait_while(count, |count| *count >= limit).expect("no holder panics") += 1;
-            let result = work(index);
-            *BUSY.0.lock().expect("no holder panics") -= 1;
-            BUSY.1.notify_one();
-            result
-        })
+        self.for_each_case_where(false, work)
     }
+
+    /// As [`Workload::for_each_case`], and if `alone` with no other workload's run beside it.
+    pub(super) fn for_each_case_where<T: Send>(
+        &self,
+        alone: bool,
+        work: impl Fn(usize) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let threads = if alone || self.is_serial() { 1 } else { cores() };
+        spread(self.cases.len(), threads, |index| in_turn(alone, || work(index)))
+    }
+}
+
+/// Waits for a free core, or if `alone` for all of them.
+pub(super) fn in_turn<T>(alone: bool, work: impl FnOnce() -> T) -> T {
+    let taken = if alone { cores() } else { 1 };
+    let count = BUSY.0.lock().expect("no holder panics");
+    *BUSY.1.wait_while(count, |count| *count + taken > cores()).expect("no holder panics") += taken;
+    let result = work();
+    *BUSY.0.lock().expect("no holder panics") -= taken;
+    BUSY.1.notify_all();
+    result
 }

@@ -1,5 +1,6 @@
 //! One run of one case against one variant.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
@@ -23,6 +24,12 @@ const MOST_SEARCHED: u64 = 16 << 20;
 /// How long a server has between its stop signal and SIGKILL.
 const GRACE: Duration = Duration::from_secs(10);
 
+/// The part of the output that `-o` names.
+pub(super) const NAMED_OUTPUT: &str = "the file that it writes";
+
+/// How the name of each other file outside a run's folders begins.
+pub(super) const WATCHED: &str = "the file `";
+
 /// What a run is for, beyond its output and its time.
 #[derive(Clone, Copy, Default)]
 pub struct Conditions<'a> {
@@ -30,6 +37,8 @@ pub struct Conditions<'a> {
     pub collect: &'a [(String, String)],
     /// Costs a millisecond, so timed runs go without.
     pub exact_memory: bool,
+    /// Files outside the run's folders that are output if it writes them.
+    pub watch: &'a [PathBuf],
 }
 
 /// A finished run. Its files last as long as it does.
@@ -42,8 +51,8 @@ pub struct Run<'a> {
     pub(super) folder: PathBuf,
     /// For a program: the folder that it was compiled into.
     pub(super) emitted: Option<PathBuf>,
-    /// The file outside its own folders that its command names as output, if this run wrote it.
-    pub(super) written_elsewhere: Option<PathBuf>,
+    /// Of the watched files and the one that `-o` names, those that this run wrote, each by its name in messages.
+    pub(super) written_elsewhere: BTreeMap<String, PathBuf>,
     /// False for a phase's command, which need not print what the whole does.
     is_whole: bool,
     places: Places,
@@ -124,7 +133,7 @@ impl Workload {
             store,
             folder,
             emitted,
-            written_elsewhere: None,
+            written_elsewhere: BTreeMap::new(),
             is_whole: phase.is_none(),
             places,
             cmd: None,
@@ -143,7 +152,9 @@ impl Workload {
         let stdin = self.spec.stdin.as_ref().map(|file| run.working_folder().join(run.places.fill(file)));
         cmd = cmd.stdin(stdin).hidden_env(conditions.collect.iter().cloned());
         let shared = self.spec.shared_output().map(|file| run.working_folder().join(run.places.fill(file)));
-        let before = shared.as_deref().and_then(files::stamp);
+        let watched = conditions.watch.iter().map(|file| (self.part_of(file), file.clone()));
+        let watched = watched.chain(shared.map(|file| (NAMED_OUTPUT.into(), file)));
+        let watched: Vec<_> = watched.map(|(part, file)| (files::stamp(&file), part, file)).collect();
         let (outcome, cmd) = match &self.spec.server {
             Some(server) => run.serve(&cmd, server, conditions)?,
             None if conditions.exact_memory => {
@@ -152,8 +163,15 @@ impl Workload {
             None => (run.finish(&cmd)?, cmd),
         };
         (run.outcome, run.cmd) = (outcome, Some(cmd));
-        run.written_elsewhere = shared.filter(|file| file.is_file() && files::stamp(file) != before);
+        let written =
+            watched.into_iter().filter(|(before, _, file)| file.is_file() && files::stamp(file) != *before);
+        run.written_elsewhere = written.map(|(_, part, file)| (part, file)).collect();
         Ok(run)
+    }
+
+    /// A watched file's name in messages.
+    pub(super) fn part_of(&self, file: &Path) -> String {
+        format!("{WATCHED}{}`", file.strip_prefix(&self.spec.folder).unwrap_or(file).display())
     }
 }
 

@@ -95,6 +95,39 @@ fn a_file_named_by_an_output_flag_is_compared_and_a_silent_workload_is_not_passe
 }
 
 #[test]
+fn files_that_a_workload_writes_unasked_are_found_and_compared_and_a_cache_is_not() {
+    let body = r#"let code = format!("code {} for {mode}", cfg!(wrong));
+        let file = match mode { "here" | "there" => "a.out".into(), "cache" => format!("cached-{}", cfg!(wrong)), "deep" => "../made/deep/x".into(), input => format!("{input}c") };
+        if mode != "cache" || std::fs::metadata(&file).is_err() { std::fs::write(file, code).unwrap() }
+        if found > 0 { return }"#;
+    let project = Project::empty().rust(body);
+    ["a.py", "b.py", "../made/deep/x"]
+        .iter()
+        .for_each(|name| project.write(&format!("../inputs/{name}"), ""));
+    // From a folder of its own, so that what it writes is no change to the source.
+    let run = |workloads: &str, more: &str| {
+        project.write(
+            "../recipe/pgoforge.toml",
+            &format!("[source]\npath = '{}'\n{workloads}", project.root.display()),
+        );
+        project.run(&format!("../recipe {more}"))
+    };
+    let both = "[[train]]\nrun = '{bin} here'\n[[train]]\nrun = '{bin} there'";
+    run(both, WRONG).fails_gate("output").says("the file `a.out` differs").says("code true for there");
+    let record = run(both, "--set optimize.lto=off").published();
+    assert!(
+        !record["notes"].to_string().contains("a.out")
+            && !record["gates"].to_string().contains("status alone")
+    );
+    project.pgoforge("package ../recipe --out dist").exits(0);
+    run("[[train]]\nrun = '{bin} {input}'\ninputs = '../inputs/*.py'", WRONG)
+        .fails_gate("output")
+        .says(".pyc` differs");
+    run("[[train]]\nrun = '{bin} deep ../made'", WRONG).fails_gate("output").says("made/deep/x` differs");
+    run("[[train]]\nrun = '{bin} cache'", WRONG).published();
+}
+
+#[test]
 fn a_workload_that_never_runs_the_program_fails() {
     let project = Project::empty().rust("");
     project

@@ -159,6 +159,22 @@ fn a_variable_that_the_makefile_reads_is_an_input_of_the_build() {
 }
 
 #[test]
+fn a_variable_that_only_a_generator_reads_is_an_input_and_one_that_only_prose_names_is_not() {
+    let mut project = Project::empty().make();
+    project.write("tools/edition.awk", "BEGIN { print \"#define EDITION \" ENVIRON[\"APP_EDITION\"] }");
+    project.append("Makefile", "$(shell awk -f tools/edition.awk > edition.h)\n");
+    let main = C_MAIN.replace("return 0;", "printf(\"%d\\n\", EDITION); return 0;");
+    project.write("main.c", &format!("#include \"edition.h\"\n{main}"));
+    ["README.md", ".github/workflows/ci.yml"].iter().for_each(|name| project.write(name, "echo $JOB_NUMBER"));
+    for edition in ["12", "13"] {
+        project = project.with_env("APP_EDITION", edition);
+        project.run("--train {bin}").published();
+        assert!(project.sh("dist/bin/app").ends_with(edition));
+    }
+    assert!(builds(&project.with_env("JOB_NUMBER", "2").run("--train {bin}").published()).is_empty());
+}
+
+#[test]
 fn a_generic_build_is_timed_again_when_a_library_of_its_own_changes() {
     let project = Project::empty().make();
     let library = |flag: &str| project.sh(&format!("gcc {flag} -shared -fPIC lib/work.c -o ../libold.so"));

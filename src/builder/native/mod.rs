@@ -23,7 +23,7 @@ use crate::error::{Error, Result, failed, usage};
 use crate::process::{Cmd, Log, cores, tail};
 use crate::recipe::{Build, CommandLine, CompilerKind, Optimize, Origin, Places, Recipe};
 use crate::shim::orders::CONFIGURING;
-use crate::source::{self, Source};
+use crate::source::{self, Reads, Source};
 use crate::store::{Key, Store, files};
 use crate::toolchain::elf::Binary;
 use crate::toolchain::{
@@ -303,7 +303,9 @@ impl<S: Steps> Builder for Native<S> {
     fn build(&self, request: Option<&Request<'_>>, site: &Site<'_>, tree: &Path, log: &Log) -> Result<Made> {
         let pristine = self.pristine(site)?;
         files::copy_tree(&pristine, &site.path("source"))?;
-        let reads = Some(variables::named(&pristine, &self.build)?);
+        let key = Key::new("variables").with(&site.snapshot.identity).with(&self.project.settings);
+        let variables = site.store.quiet_step(key, |_| variables::named(&pristine, &self.build))?.facts;
+        let reads = Some(Reads { variables, ..Reads::default() });
         [S::FOLDER, "prefix"].iter().try_for_each(|name| files::create_folder(&site.path(name)))?;
         // Its server would outlive the build, and keep the build's temporary folder for the user's own work.
         if which::which("sccache").is_ok() {

@@ -1,22 +1,30 @@
-//! The inherited variables that a C project's own build files could read.
+//! The inherited variables that a C project's build could read.
+//!
+//! No build system says which it read, and any script or generator in the source may run. So each name
+//! that could be a variable's counts: one too many costs a build, and one too few ships a stale program.
 
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
 use crate::error::Result;
+use crate::process::{check_interrupt, cores, spread};
 use crate::recipe::Build;
-use crate::source::{Reads, is_source_folder};
+use crate::source::is_source_folder;
 use crate::store::files;
 
 /// These differ from one shell to the next and shape no program, or the build gets values of its own for them.
-const PASSING: [&str; 12] = [
+const PASSING: [&str; 13] = [
     "PWD",
     "OLDPWD",
     "SHLVL",
     "TERM",
     "COLUMNS",
+    "LINES",
     "PATH",
     "LD_LIBRARY_PATH",
     "TMPDIR",
@@ -25,26 +33,99 @@ const PASSING: [&str; 12] = [
     "MAKELEVEL",
     "DESTDIR",
 ];
+/// Files that people read, and that name variables of all kinds.
+const PROSE: [&str; 8] = ["md", "markdown", "rst", "adoc", "html", "texi", "pod", "1"];
+/// How much of one file is searched.
+const MOST_READ: u64 = 4 << 20;
 
-/// Those that the build files under `source`, or the recipe's commands, refer to.
-pub(super) fn named(source: &Path, build: &Build) -> Result<Reads> {
-    static USE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?-u)(?:\$[({]?|ENV\{|ifn?def\s+)([A-Z][A-Z0-9_]*)\b").expect("valid"));
-    let mut reads = Reads::default();
-    let mut scan = |text: &[u8]| {
-        let names = USE.captures_iter(text).map(|found| String::from_utf8_lossy(&found[1]).into_owned());
-        reads.variables.extend(names.filter(|name| !PASSING.contains(&name.as_str())));
-    };
+/// Those that the files under `source`, or the recipe's commands, may refer to.
+pub(super) fn named(source: &Path, build: &Build) -> Result<BTreeSet<String>> {
     let commands = [&build.command, &build.install].into_iter().flatten().flat_map(|line| line.words());
-    commands.clone().chain(&build.args).for_each(|word| scan(word.as_bytes()));
-    let is_build_file = |file: &Path| {
-        let name = files::name_of(file).to_lowercase();
-        let end = name.rsplit_once('.').map_or("", |(_, end)| end);
-        ["makefile", "gnumakefile", "cmakelists", "configure"].iter().any(|start| name.starts_with(start))
-            || ["mk", "mak", "make", "cmake", "sh"].contains(&end)
+    let words: Vec<_> = commands.chain(&build.args).chain(&build.configure).collect();
+    let mut names: BTreeSet<_> = words.iter().flat_map(|word| names_in(word.as_bytes(), true)).collect();
+
+    // A CI service's files name variables that change with every job.
+    let is_for_ci = |path: &Path| {
+        [".github", ".gitlab-ci.yml", ".circleci", "Jenkinsfile"].iter().any(|name| path.ends_with(name))
     };
-    let scripts = commands.map(|word| source.join(word)).filter(|script| script.starts_with(source));
-    let others = files::walk_where(source, is_source_folder)?.into_iter().filter(|file| is_build_file(file));
-    scripts.chain(others.map(|file| source.join(file))).flat_map(std::fs::read).for_each(|text| scan(&text));
-    Ok(reads)
+    let mut found = files::walk_where(source, |folder| is_source_folder(folder) && !is_for_ci(folder))?;
+    found.retain(|file| !is_for_ci(file) && !PROSE.iter().any(|end| file.extension() == Some(end.as_ref())));
+    found.extend(words.iter().map(Into::into));
+    let batches: Vec<_> = found.chunks(256).collect();
+    let each = spread(batches.len(), cores(), |index| {
+        check_interrupt()?;
+        Ok(batches[index]
+            .iter()
+            .flat_map(|file| names_of(&source.join(file)))
+            .flatten()
+            .collect::<BTreeSet<_>>())
+    })?;
+    names.extend(each.into_iter().flatten());
+    Ok(names)
+}
+
+/// None for what is not a text file.
+fn names_of(file: &Path) -> Option<BTreeSet<String>> {
+    let mut text = Vec::new();
+    File::open(Some(file).filter(|file| file.is_file())?)
+        .ok()?
+        .take(MOST_READ)
+        .read_to_end(&mut text)
+        .ok()?;
+    let name = files::name_of(file).to_lowercase();
+    let is_script = text.starts_with(b"#!")
+        || ["makefile", "gnumakefile", "configure"].iter().any(|start| name.starts_with(start))
+        || [".mk", ".mak", ".make", ".sh"].iter().any(|end| name.ends_with(end));
+    (!text.iter().take(1024).any(|byte| *byte == 0)).then(|| names_in(&text, is_script))
+}
+
+/// In a Makefile or a script, `$name` counts in small letters too.
+fn names_in(text: &[u8], is_script: bool) -> BTreeSet<String> {
+    static PATTERNS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
+        [
+            r"(?:\$[({]?|ifn?def[ \t]+)([A-Za-z]\w*)",
+            r"\$[({]?([A-Z][A-Z0-9_]*)\b",
+            // `getenv("X")`, `environ.get('X')`, `$ENV{X}`, `process.env.X`, and their like.
+            r#"(?i:env(?:iron)?(?:\.get|\.fetch|::var)?)(?:\s*[(\[{]\s*["']?|\.|\s+["'])([A-Za-z]\w*)"#,
+            r#"["']([A-Z][A-Z0-9_]*)["']"#,
+        ]
+        .map(|pattern| Regex::new(&format!("(?-u){pattern}")).expect("valid"))
+    });
+    let [any_case, capitals, lookup, quoted] = &*PATTERNS;
+    // A look-up is often in a helper, whose callers give the names.
+    let looks_up = lookup.is_match(text).then_some([lookup, quoted]);
+    let patterns =
+        [if is_script { any_case } else { capitals }].into_iter().chain(looks_up.into_iter().flatten());
+    let found = patterns.flat_map(|pattern| pattern.captures_iter(text));
+    let names = found.map(|found| String::from_utf8_lossy(&found[1]).into_owned());
+    names.filter(|name| !PASSING.contains(&name.as_str())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_way_to_read_a_variable_is_found() {
+        for text in [
+            "os.environ['EDITION']",
+            "os.environ.get(\"EDITION\", 1)",
+            "def option(name): return os.getenv(name)\noption('EDITION')",
+            "getenv (\"EDITION\")",
+            "$ENV{EDITION}",
+            "if(DEFINED ENV{EDITION})",
+            "ENV.fetch('EDITION')",
+            "ENVIRON[\"EDITION\"]",
+            "process.env.EDITION",
+            "$::env(EDITION)",
+            "run_command('sh', '-c', 'echo ${EDITION}')",
+        ] {
+            assert!(names_in(text.as_bytes(), false).contains("EDITION"), "{text}");
+        }
+        assert!(names_in(b"ifdef edition", true).contains("edition"));
+        assert!(
+            names_in(b"#ifdef EDITION\nputs(\"EDITOR costs $few in $PWD\"); puts(\"EDITOR\");", false)
+                .is_empty()
+        );
+    }
 }
