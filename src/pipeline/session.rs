@@ -1,5 +1,6 @@
 //! One subject, opened: its source, its build system and its workloads.
 
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::{Workspace, gates};
@@ -14,6 +15,9 @@ use crate::source::{Snapshot, Source};
 use crate::store::{Store, files};
 use crate::toolchain::{Missing, Phase, Request, Toolchain};
 use crate::workload::{Workload, for_each_workload};
+
+/// In the store: the files that workloads have added to the source.
+const LEFT: &str = "snapshots/left-by-workloads.json";
 
 pub struct Session<'a> {
     pub workspace: &'a Workspace,
@@ -98,10 +102,11 @@ impl<'a> Session<'a> {
                 .chain(&workspace.settings.profile_from)
                 .flat_map(|path| files::real_path(path)),
         );
+        apart.extend(left_by_workloads(store));
         apart.retain(|path| project.roots.iter().any(|root| path.starts_with(root) && path != root));
-        let others: Vec<_> =
+        let others: HashSet<_> =
             store.footprint().into_iter().chain(recipe.history_folder()).chain(apart.clone()).collect();
-        let is_source = move |path: &Path| !is_ours(path) && !others.iter().any(|other| other == path);
+        let is_source = move |path: &Path| !is_ours(path) && !others.contains(path);
         let inputs =
             workloads.all().into_iter().flat_map(|workload| workload.files.iter().cloned()).collect();
         let is_apart = |path: &Path| !is_source(path) || Some(path) == recipe.origin.path();
@@ -250,14 +255,32 @@ impl<'a> Session<'a> {
         let workloads = self.set_up_these(workloads, generic)?;
         let all = workloads.all();
         let tried = self.store().events.stage("try the workloads", || {
-            for_each_workload(&all, |workload| Ok(workload.baseline(generic, self.store())?.facts.own))
+            for_each_workload(&all, |workload| Ok(workload.baseline(generic, self.store())?.facts))
         })?;
+        self.disown(tried.iter().flat_map(|baseline| &baseline.left))?;
+        let tried: Vec<_> = tried.into_iter().map(|baseline| baseline.own).collect();
         if !tried.iter().any(|own| own.compared) {
             gates::outputs(&all, &tried, record)?;
         }
         record.notes.extend(shared_input(&workloads).into_iter().chain(unnamed_programs(&all, generic)));
         Ok(workloads)
     }
+
+    /// Has later commands overlook those of these files which a workload added to the user's source.
+    fn disown<'b>(&self, written: impl Iterator<Item = &'b PathBuf>) -> Result<()> {
+        let is_added = |file: &PathBuf| {
+            let roots = self.builder.project().roots.iter();
+            let names: Vec<_> = roots.flat_map(|root| file.strip_prefix(root)).map(files::text_of).collect();
+            !names.is_empty() && !names.iter().any(|name| self.snapshot.files.contains_key(name))
+        };
+        let mut left = left_by_workloads(self.store());
+        left.extend(written.flat_map(|file| files::real_path(file)).filter(is_added));
+        files::write_json(&self.store().path(LEFT), &left)
+    }
+}
+
+fn left_by_workloads(store: &Store) -> BTreeSet<PathBuf> {
+    files::read_json(&store.path(LEFT)).unwrap_or_default()
 }
 
 /// Held-out work that also trains is not held out.
@@ -270,9 +293,8 @@ fn shared_input(workloads: &Workloads) -> Option<String> {
             inputs
         }
     };
-    let trained: std::collections::HashSet<_> = workloads.train.iter().flat_map(runs).collect();
-    let read: std::collections::HashSet<_> =
-        workloads.train.iter().flat_map(|workload| &workload.files).collect();
+    let trained: HashSet<_> = workloads.train.iter().flat_map(runs).collect();
+    let read: HashSet<_> = workloads.train.iter().flat_map(|workload| &workload.files).collect();
     // Some files, such as a prelude or a script around the program, are rightly shared.
     let reads_nothing_new = |workload: &Workload| {
         let is_direct = workload.spec.run.words()[0].starts_with("{bin") && workload.spec.generate.is_none();

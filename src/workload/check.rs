@@ -37,6 +37,9 @@ pub struct Baseline {
     cases: Vec<(Parts, BTreeSet<String>)>,
     #[serde(default)]
     written: Written,
+    /// Every file outside the runs' own folders that they were seen to write.
+    #[serde(default)]
+    pub left: BTreeSet<PathBuf>,
     /// The generic build against itself.
     pub own: Checked,
     /// One pass over the cases.
@@ -106,8 +109,9 @@ impl Workload {
             let mut whole = self.observe(generic, Varying::new(), Written::default(), store)?;
             if self.may_write_unasked(&whole) {
                 let written = self.written(began, generic, store)?;
-                if written.any() {
-                    whole = self.observe(generic, Varying::new(), written, store)?;
+                match written.any() {
+                    true => whole = self.observe(generic, Varying::new(), written, store)?,
+                    false => (whole.left, whole.written) = (written.logs.clone(), written),
                 }
             }
             let Some(index) = whole.cases.iter().position(|(_, unsteady)| !unsteady.is_empty()) else {
@@ -149,16 +153,17 @@ impl Workload {
         let cases = self.for_each_case_where(written.any(), |index| {
             let observe = || {
                 let run = self.checked_run(index, generic, store, measured(written.of(index)))?;
-                Ok((run.parts(&rules)?, run.outcome))
+                Ok((run.parts(&rules)?, run.outcome, run.written_elsewhere.clone()))
             };
-            let (parts, outcome) = observe()?;
+            let (parts, outcome, elsewhere) = observe()?;
             let repeat = outcome.wall < QUICK && self.compares_output();
             let unsteady = if repeat { differing(&parts, &observe()?.0) } else { BTreeSet::new() };
-            Ok((parts, unsteady, outcome))
+            Ok(((parts, unsteady, outcome), elsewhere))
         })?;
+        let (cases, elsewhere): (Vec<_>, Vec<_>) = cases.into_iter().unzip();
         // A file that another program happened to write is not written again.
-        for (files, (parts, ..)) in written.0.iter_mut().zip(&cases) {
-            files.retain(|file| parts.contains_key(&self.part_of(file)));
+        for (files, seen) in written.outputs.iter_mut().zip(&elsewhere) {
+            files.retain(|file| seen.contains_key(&self.part_of(file)));
         }
         let each =
             cases.iter().map(|(parts, unsteady, outcome)| Checked::of_case(parts, unsteady, outcome.memory));
@@ -166,6 +171,7 @@ impl Workload {
             own: each.fold(Checked { varying, ..Checked::default() }, Checked::and),
             seconds: cases.iter().map(|(_, _, outcome)| outcome.wall.as_secs_f64()).sum(),
             cases: cases.into_iter().map(|(parts, unsteady, _)| (parts, unsteady)).collect(),
+            left: elsewhere.into_iter().flat_map(BTreeMap::into_values).chain(written.logs.clone()).collect(),
             written,
         })
     }
@@ -293,8 +299,12 @@ impl Workload {
                     .map(|made| if made { "made" } else { "missing" }.into()),
             };
             let described = self.describe(index);
+            let advice = match part.starts_with(WATCHED) {
+                true => "\nIf that file is no output, have it written to `{scratch}`.",
+                false => "",
+            };
             return Err(crate::error::failed!(
-                "{described}: {part} differs\n  generic: {}\n  {name}: {}",
+                "{described}: {part} differs\n  generic: {}\n  {name}: {}{advice}",
                 shown[0],
                 shown[1]
             ));

@@ -128,6 +128,20 @@ fn files_that_a_workload_writes_unasked_are_found_and_compared_and_a_cache_is_no
 }
 
 #[test]
+fn what_a_workload_adds_to_the_source_is_no_change_to_it_and_its_log_is_no_output() {
+    let project = Project::empty().make();
+    project.script("../compile", "$1 > src/cache/main.out; echo compiled $$ >> compile.log");
+    project.write("src/cache/.keep", "");
+    project.write("src/main.src", "");
+    project.write("pgoforge.toml", "[[train]]\nrun = '../compile {bin} {input}'\ninputs = 'src/*.src'");
+    let record = project.run("").published();
+    assert!(!record["notes"].to_string().contains("compile.log"));
+    assert!(!named(&record["gates"], "output").to_string().contains("status alone"));
+    project.pgoforge("package --out dist").exits(0);
+    assert!(builds(&project.run("").published()).is_empty());
+}
+
+#[test]
 fn a_workload_that_never_runs_the_program_fails() {
     let project = Project::empty().rust("");
     project

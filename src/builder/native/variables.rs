@@ -17,24 +17,11 @@ use crate::recipe::Build;
 use crate::source::is_source_folder;
 use crate::store::files;
 
-/// These differ from one shell to the next and shape no program, or the build gets values of its own for them.
-const PASSING: [&str; 13] = [
-    "PWD",
-    "OLDPWD",
-    "SHLVL",
-    "TERM",
-    "COLUMNS",
-    "LINES",
-    "PATH",
-    "LD_LIBRARY_PATH",
-    "TMPDIR",
-    "MAKEFLAGS",
-    "MFLAGS",
-    "MAKELEVEL",
-    "DESTDIR",
-];
-/// Files that people read, and that name variables of all kinds.
-const PROSE: [&str; 8] = ["md", "markdown", "rst", "adoc", "html", "texi", "pod", "1"];
+/// Variables that differ from one shell or login to the next and shape no program, or that the build gets values of its own for.
+const PASSING: &str = "PWD|OLDPWD|SHLVL|TERM|TERM_.*|COLUMNS|LINES|DISPLAY|WINDOWID|TMUX.*|SSH_.*|XDG_SESSION_.*|DBUS_.*\
+    |PATH|LD_LIBRARY_PATH|TMPDIR|MAKEFLAGS|MFLAGS|MAKELEVEL|DESTDIR";
+/// Files that people read, and those of CI services, which name variables that change with every job.
+const UNBUILT: &str = r"(?i)\.(md|markdown|rst|adoc|html|texi|pod|[1-9])$|(^|/)(readme|news|install|changelog|changes)(\.txt)?$|(^|/)(\.(github|gitlab|circleci|buildkite|travis|cirrus)|Jenkinsfile|azure-pipelines|\.?ci/.*\.ya?ml$)";
 /// How much of one file is searched.
 const MOST_READ: u64 = 4 << 20;
 
@@ -43,20 +30,17 @@ pub(super) fn named(source: &Path, build: &Build) -> Result<BTreeSet<String>> {
     let commands = [&build.command, &build.install].into_iter().flatten().flat_map(|line| line.words());
     let words: Vec<_> = commands.chain(&build.args).chain(&build.configure).collect();
     let mut names: BTreeSet<_> = words.iter().flat_map(|word| names_in(word.as_bytes(), true)).collect();
+    names.extend(words.iter().filter_map(|word| names_of(&source.join(word), true)).flatten());
 
-    // A CI service's files name variables that change with every job.
-    let is_for_ci = |path: &Path| {
-        [".github", ".gitlab-ci.yml", ".circleci", "Jenkinsfile"].iter().any(|name| path.ends_with(name))
-    };
-    let mut found = files::walk_where(source, |folder| is_source_folder(folder) && !is_for_ci(folder))?;
-    found.retain(|file| !is_for_ci(file) && !PROSE.iter().any(|end| file.extension() == Some(end.as_ref())));
-    found.extend(words.iter().map(Into::into));
+    let unbuilt = Regex::new(UNBUILT).expect("valid");
+    let mut found = files::walk_where(source, is_source_folder)?;
+    found.retain(|file| !unbuilt.is_match(file.as_os_str().as_encoded_bytes()));
     let batches: Vec<_> = found.chunks(256).collect();
     let each = spread(batches.len(), cores(), |index| {
         check_interrupt()?;
         Ok(batches[index]
             .iter()
-            .flat_map(|file| names_of(&source.join(file)))
+            .flat_map(|file| names_of(&source.join(file), false))
             .flatten()
             .collect::<BTreeSet<_>>())
     })?;
@@ -64,8 +48,8 @@ pub(super) fn named(source: &Path, build: &Build) -> Result<BTreeSet<String>> {
     Ok(names)
 }
 
-/// None for what is not a text file.
-fn names_of(file: &Path) -> Option<BTreeSet<String>> {
+/// None for what is not a text file. `is_named` if a command of the recipe names it.
+fn names_of(file: &Path, is_named: bool) -> Option<BTreeSet<String>> {
     let mut text = Vec::new();
     File::open(Some(file).filter(|file| file.is_file())?)
         .ok()?
@@ -73,7 +57,8 @@ fn names_of(file: &Path) -> Option<BTreeSet<String>> {
         .read_to_end(&mut text)
         .ok()?;
     let name = files::name_of(file).to_lowercase();
-    let is_script = text.starts_with(b"#!")
+    let is_script = is_named
+        || text.starts_with(b"#!")
         || ["makefile", "gnumakefile", "configure"].iter().any(|start| name.starts_with(start))
         || [".mk", ".mak", ".make", ".sh"].iter().any(|end| name.ends_with(end));
     (!text.iter().take(1024).any(|byte| *byte == 0)).then(|| names_in(&text, is_script))
@@ -91,6 +76,8 @@ fn names_in(text: &[u8], is_script: bool) -> BTreeSet<String> {
         ]
         .map(|pattern| Regex::new(&format!("(?-u){pattern}")).expect("valid"))
     });
+    static IS_PASSING: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(&format!("^({PASSING})$")).expect("valid"));
     let [any_case, capitals, lookup, quoted] = &*PATTERNS;
     // A look-up is often in a helper, whose callers give the names.
     let looks_up = lookup.is_match(text).then_some([lookup, quoted]);
@@ -98,7 +85,7 @@ fn names_in(text: &[u8], is_script: bool) -> BTreeSet<String> {
         [if is_script { any_case } else { capitals }].into_iter().chain(looks_up.into_iter().flatten());
     let found = patterns.flat_map(|pattern| pattern.captures_iter(text));
     let names = found.map(|found| String::from_utf8_lossy(&found[1]).into_owned());
-    names.filter(|name| !PASSING.contains(&name.as_str())).collect()
+    names.filter(|name| !IS_PASSING.is_match(name.as_bytes())).collect()
 }
 
 #[cfg(test)]
