@@ -7,6 +7,7 @@ mod candidate;
 mod factor;
 pub mod gates;
 mod hardening;
+mod leavings;
 mod plan;
 mod publish;
 mod recording;

@@ -1,8 +1,10 @@
 //! One subject, opened: its source, its build system and its workloads.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use super::leavings::Leavings;
 use super::{Workspace, gates};
 use crate::builder::{self, Builder, Runner, Site, Variant};
 use crate::error::{Result, usage};
@@ -14,10 +16,7 @@ use crate::record::{Record, Subject};
 use crate::source::{Snapshot, Source};
 use crate::store::{Store, files};
 use crate::toolchain::{Missing, Phase, Request, Toolchain};
-use crate::workload::{Workload, for_each_workload};
-
-/// In the store: the files that workloads have added to the source.
-const LEFT: &str = "snapshots/left-by-workloads.json";
+use crate::workload::{Baseline, Workload, for_each_workload};
 
 pub struct Session<'a> {
     pub workspace: &'a Workspace,
@@ -36,6 +35,7 @@ pub struct Session<'a> {
     pub snapshot: Snapshot,
     /// Found, but not yet set up.
     pub(super) workloads: Workloads,
+    leavings: Arc<Leavings>,
     is_source: Box<dyn Fn(&Path) -> bool + Sync>,
 }
 
@@ -102,11 +102,14 @@ impl<'a> Session<'a> {
                 .chain(&workspace.settings.profile_from)
                 .flat_map(|path| files::real_path(path)),
         );
-        apart.extend(left_by_workloads(store));
+
         apart.retain(|path| project.roots.iter().any(|root| path.starts_with(root) && path != root));
-        let others: HashSet<_> =
+        let others: Vec<_> =
             store.footprint().into_iter().chain(recipe.history_folder()).chain(apart.clone()).collect();
-        let is_source = move |path: &Path| !is_ours(path) && !others.contains(path);
+        let leavings = Arc::new(Leavings::read(&specs, store));
+        let left = leavings.clone();
+        let is_source =
+            move |path: &Path| !is_ours(path) && !others.iter().any(|other| other == path) && !left.has(path);
         let inputs =
             workloads.all().into_iter().flat_map(|workload| workload.files.iter().cloned()).collect();
         let is_apart = |path: &Path| !is_source(path) || Some(path) == recipe.origin.path();
@@ -128,6 +131,7 @@ impl<'a> Session<'a> {
             source,
             snapshot,
             workloads,
+            leavings,
             is_source,
         })
     }
@@ -257,7 +261,7 @@ impl<'a> Session<'a> {
         let tried = self.store().events.stage("try the workloads", || {
             for_each_workload(&all, |workload| Ok(workload.baseline(generic, self.store())?.facts))
         })?;
-        self.disown(tried.iter().flat_map(|baseline| &baseline.left))?;
+        all.iter().zip(&tried).try_for_each(|(workload, baseline)| self.disown(workload, baseline))?;
         let tried: Vec<_> = tried.into_iter().map(|baseline| baseline.own).collect();
         if !tried.iter().any(|own| own.compared) {
             gates::outputs(&all, &tried, record)?;
@@ -266,21 +270,19 @@ impl<'a> Session<'a> {
         Ok(workloads)
     }
 
-    /// Has later commands overlook those of these files which a workload added to the user's source.
-    fn disown<'b>(&self, written: impl Iterator<Item = &'b PathBuf>) -> Result<()> {
+    /// Overlooks from now on the files that `workload` added to the user's source, and its logs there.
+    fn disown(&self, workload: &Workload, seen: &Baseline) -> Result<()> {
         let is_added = |file: &PathBuf| {
             let roots = self.builder.project().roots.iter();
             let names: Vec<_> = roots.flat_map(|root| file.strip_prefix(root)).map(files::text_of).collect();
-            !names.is_empty() && !names.iter().any(|name| self.snapshot.files.contains_key(name))
+            let was_there = names.iter().any(|name| self.snapshot.files.contains_key(name));
+            !names.is_empty()
+                && !file.starts_with(self.store().path(""))
+                && (!was_there || seen.logs().contains(file))
         };
-        let mut left = left_by_workloads(self.store());
-        left.extend(written.flat_map(|file| files::real_path(file)).filter(is_added));
-        files::write_json(&self.store().path(LEFT), &left)
+        let written = seen.outputs.iter().chain(seen.logs()).flat_map(|file| files::real_path(file));
+        self.leavings.add(written.filter(is_added).collect(), &workload.spec, self.store())
     }
-}
-
-fn left_by_workloads(store: &Store) -> BTreeSet<PathBuf> {
-    files::read_json(&store.path(LEFT)).unwrap_or_default()
 }
 
 /// Held-out work that also trains is not held out.

@@ -37,13 +37,20 @@ pub struct Baseline {
     cases: Vec<(Parts, BTreeSet<String>)>,
     #[serde(default)]
     written: Written,
-    /// Every file outside the runs' own folders that they were seen to write.
+    /// The files outside the runs' own folders that were compared.
     #[serde(default)]
-    pub left: BTreeSet<PathBuf>,
+    pub outputs: BTreeSet<PathBuf>,
     /// The generic build against itself.
     pub own: Checked,
     /// One pass over the cases.
     pub seconds: f64,
+}
+
+impl Baseline {
+    /// The files that each run makes longer.
+    pub fn logs(&self) -> &BTreeSet<PathBuf> {
+        &self.written.logs
+    }
 }
 
 /// How a variant did on one workload.
@@ -106,12 +113,13 @@ impl Workload {
     pub fn baseline(&self, generic: &Variant, store: &Store) -> Result<Step<Baseline>> {
         self.step(Key::new("baseline").with(&self.key).with(self.name()), generic, store, |_| {
             let began = SystemTime::now();
+            std::thread::sleep(TICK);
             let mut whole = self.observe(generic, Varying::new(), Written::default(), store)?;
             if self.may_write_unasked(&whole) {
                 let written = self.written(began, generic, store)?;
                 match written.any() {
                     true => whole = self.observe(generic, Varying::new(), written, store)?,
-                    false => (whole.left, whole.written) = (written.logs.clone(), written),
+                    false => whole.written = written,
                 }
             }
             let Some(index) = whole.cases.iter().position(|(_, unsteady)| !unsteady.is_empty()) else {
@@ -171,7 +179,7 @@ impl Workload {
             own: each.fold(Checked { varying, ..Checked::default() }, Checked::and),
             seconds: cases.iter().map(|(_, _, outcome)| outcome.wall.as_secs_f64()).sum(),
             cases: cases.into_iter().map(|(parts, unsteady, _)| (parts, unsteady)).collect(),
-            left: elsewhere.into_iter().flat_map(BTreeMap::into_values).chain(written.logs.clone()).collect(),
+            outputs: elsewhere.into_iter().flat_map(BTreeMap::into_values).collect(),
             written,
         })
     }

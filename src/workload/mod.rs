@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub use check::Checked;
+pub use check::{Baseline, Checked};
 use generate::Generated;
 pub use inputs::matching_files;
 pub use parallel::for_each_workload;

@@ -19,8 +19,7 @@ const MOST_SEARCHED: usize = 20_000;
 /// Past this many files times cases, a case is watched only for files like its own, and like the first case's.
 const MOST_WATCHED: usize = 1_000_000;
 const MOST_OF_A_KIND: usize = 64;
-/// If this many cases wrote none of the changed files, another program did.
-const TRIED_IN_VAIN: usize = 8;
+
 /// File times may lag the clock by this much.
 pub(super) const TICK: Duration = Duration::from_millis(10);
 
@@ -69,6 +68,9 @@ impl Workload {
     /// show which are whose. So a cache, which only a first run fills, is not taken for output.
     pub(super) fn written(&self, since: SystemTime, generic: &Variant, store: &Store) -> Result<Written> {
         let (suspects, mut written) = (Suspects::new(self.changed_nearby(since)), Written::default());
+        if suspects.by_path.is_empty() {
+            return Ok(written);
+        }
         for (index, case) in self.cases.iter().enumerate() {
             let watch = match (written.outputs.first(), &case.input) {
                 (Some(first), Some(input)) if suspects.by_path.len() * self.cases.len() > MOST_WATCHED => {
@@ -76,11 +78,10 @@ impl Workload {
                 }
                 _ => suspects.by_path.clone(),
             };
-            if suspects.by_path.is_empty() || (index == TRIED_IN_VAIN && !written.any()) {
-                break;
-            }
-            let (outputs, logs) =
-                in_turn(true, || self.rewritten(index, &Vec::from_iter(watch), generic, store))?;
+            let (outputs, logs) = match watch.is_empty() {
+                true => Default::default(),
+                false => in_turn(true, || self.rewritten(index, &Vec::from_iter(watch), generic, store))?,
+            };
             written.outputs.push(outputs);
             written.logs.extend(logs);
         }
@@ -132,7 +133,7 @@ impl Workload {
                     queue.push_back((true, path));
                 } else if kind.is_file()
                     && path.to_str().is_some()
-                    && files::stamp(&path).is_some_and(|stamp| files::changed_at(&stamp) + TICK >= since)
+                    && files::stamp(&path).is_some_and(|stamp| files::changed_at(&stamp) >= since)
                 {
                     changed.insert(path);
                 }

@@ -18,10 +18,14 @@ use crate::source::is_source_folder;
 use crate::store::files;
 
 /// Variables that differ from one shell or login to the next and shape no program, or that the build gets values of its own for.
-const PASSING: &str = "PWD|OLDPWD|SHLVL|TERM|TERM_.*|COLUMNS|LINES|DISPLAY|WINDOWID|TMUX.*|SSH_.*|XDG_SESSION_.*|DBUS_.*\
+const PASSING: &str = "PWD|OLDPWD|SHLVL|TERM|TERM_(PROGRAM.*|SESSION_ID)|COLUMNS|LINES|DISPLAY|WINDOWID|TMUX(_PANE)?\
+    |SSH_(AUTH_SOCK|AGENT_PID|CLIENT|CONNECTION|TTY)|XDG_SESSION_.*|DBUS_SESSION_BUS_ADDRESS\
     |PATH|LD_LIBRARY_PATH|TMPDIR|MAKEFLAGS|MFLAGS|MAKELEVEL|DESTDIR";
 /// Files that people read, and those of CI services, which name variables that change with every job.
-const UNBUILT: &str = r"(?i)\.(md|markdown|rst|adoc|html|texi|pod|[1-9])$|(^|/)(readme|news|install|changelog|changes)(\.txt)?$|(^|/)(\.(github|gitlab|circleci|buildkite|travis|cirrus)|Jenkinsfile|azure-pipelines|\.?ci/.*\.ya?ml$)";
+const UNBUILT: &str = concat!(
+    r"\.(md|markdown|rst|adoc|html|texi|pod|[1-9])$|(^|/)(README|NEWS|INSTALL|CHANGES|Change[Ll]og)(\.txt)?$",
+    r"|(^|/)(\.(github|gitlab|circleci|buildkite|travis|cirrus)|Jenkinsfile|azure-pipelines|\.?ci/.*\.ya?ml$)",
+);
 /// How much of one file is searched.
 const MOST_READ: u64 = 4 << 20;
 
