@@ -55,7 +55,7 @@ fn every_command_in_the_manual_runs() {
     assert!(commands.len() >= 25, "{commands:?}");
     for command in commands {
         // No timing can be counted on to pass a gate on speed.
-        let line = command.replace("1.2x", "0.5x").replace("1k,4k,16k", "64,256");
+        let line = command.replace("min-speedup=1.2x", "max-size=1GiB").replace("1k,4k,16k", "64,256");
         if command.contains("--builtin") || command.contains("--install") {
             project.pgoforge(&format!("{line} --help")).exits(0);
         } else {
