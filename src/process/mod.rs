@@ -2,6 +2,7 @@
 
 mod host;
 mod log;
+mod renames;
 mod running;
 mod secrets;
 mod spread;
@@ -18,6 +19,7 @@ use std::time::Duration;
 
 pub use host::{cores, free_memory, is_disk_full, is_root, machine, own_output_files};
 pub use log::{Log, tail};
+pub use renames::rename_all;
 pub use running::{Ending, Outcome, Signal};
 pub use secrets::redact;
 pub use spread::spread;

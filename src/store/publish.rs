@@ -5,8 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::{Digest, files, lock};
-use crate::error::{Result, usage};
-use crate::process::{check_interrupt, cores, spread};
+use crate::error::{At, Result, usage};
+use crate::process::{check_interrupt, cores, rename_all, spread};
 use crate::record::Events;
 
 /// Lists the files in an out folder that pgoforge made, and so may replace, each with its digest.
@@ -110,40 +110,49 @@ impl Out {
     fn commit(&self, staging: &Path, outdated: impl Fn(&Path) -> bool, events: &Events) -> Result<()> {
         let mut new = files::walk(staging)?;
         self.check_free(new.iter().map(PathBuf::as_path))?;
-        let (mut own, manifest) = (self.manifest(), self.folder.join(MANIFEST));
+        let mut own = self.manifest();
         let fresh: BTreeMap<_, _> = new.iter().cloned().zip(digests(staging, &new)?).collect();
         let stale: Vec<_> =
             own.keys().filter(|file| outdated(file) && !fresh.contains_key(*file)).cloned().collect();
         let changed = self.changed(&[&new[..], &stale].concat())?;
-        check_interrupt()?;
-        for file in changed.iter().map(|file| self.folder.join(file)) {
-            let mut free = (1..).map(|number| PathBuf::from(format!("{}.changed-{number}", file.display())));
-            let aside =
-                free.find(|name| name.symlink_metadata().is_err()).expect("there is no end of numbers");
-            files::rename(&file, &aside)?;
-            events.say(format!(
-                "{} was changed after it was published, and is kept as {}",
-                file.display(),
-                aside.display()
-            ));
-        }
-        own.extend(new.iter().map(|file| (file.clone(), Digest::default())));
-        files::write_json(&manifest, &own)?;
-        own.extend(fresh.into_iter().map(|(file, digest)| (file, digest.unwrap_or_default())));
-        // Reports go first and come last, so that even SIGKILL leaves none beside another run's program.
+        let asides: Vec<_> = changed.iter().map(|file| aside(self.folder.join(file))).collect();
+
+        // Reports go first and come last, so that even a crash leaves none beside another run's program.
         let is_report = |file: &PathBuf| file.with_extension("") == Path::new("report");
         new.sort_by_key(|file| (is_report(file), file == Path::new("report.json")));
-        if new.iter().any(|file| !is_report(file)) {
-            new.iter().rev().take_while(|file| is_report(file)).for_each(|file| self.remove(file));
+        let is_result = !new.iter().all(is_report);
+        let reports = new.iter().rev().take_while(|file| is_result && is_report(file));
+        let spare = |name: &str| staging.join(STAGING).join(name);
+        let discard = |files: Vec<&PathBuf>| {
+            let is_there = |file: &&PathBuf| {
+                self.folder.join(file).symlink_metadata().is_ok_and(|entry| !entry.is_dir())
+            };
+            let files = files.into_iter().filter(|file| is_there(file) && !changed.contains(file));
+            Vec::from_iter(files.map(|file| (self.folder.join(file), spare("discarded"))))
+        };
+        own.extend(new.iter().map(|file| (file.clone(), Digest::default())));
+        files::write_json(&spare("during"), &own)?;
+        own.retain(|file, _| stale.binary_search(file).is_err());
+        own.extend(fresh.into_iter().map(|(file, digest)| (file, digest.unwrap_or_default())));
+        files::write_json(&spare("after"), &own)?;
+        let moves = [
+            asides.clone(),
+            vec![(spare("during"), self.folder.join(MANIFEST))],
+            discard(reports.collect()),
+            new.iter().map(|file| (staging.join(file), self.folder.join(file))).collect(),
+            discard(stale.iter().collect()),
+            vec![(spare("after"), self.folder.join(MANIFEST))],
+        ];
+
+        check_interrupt()?;
+        new.iter().try_for_each(|file| files::create_parent(&self.folder.join(file)))?;
+        rename_all(&moves.concat()).at("move files into", &self.folder)?;
+        stale.iter().for_each(|file| self.remove(file));
+        for (file, aside) in asides {
+            let (file, aside) = (file.display(), aside.display());
+            events.say(format!("{file} was changed after it was published, and is kept as {aside}"));
         }
-        for file in &new {
-            files::rename(&staging.join(file), &self.folder.join(file))?;
-        }
-        for file in &stale {
-            self.remove(file);
-            own.remove(file);
-        }
-        files::write_json(&manifest, &own)
+        Ok(())
     }
 
     /// Removes every file that pgoforge made here, and the folders that this leaves empty.
@@ -165,6 +174,13 @@ impl Out {
             let _ = fs::remove_dir(self.folder.join(folder));
         }
     }
+}
+
+/// A `file` that the user changed, and a free name to keep it under.
+fn aside(file: PathBuf) -> (PathBuf, PathBuf) {
+    let mut names = (1..).map(|number| PathBuf::from(format!("{}.changed-{number}", file.display())));
+    let free = names.find(|name| name.symlink_metadata().is_err()).expect("there is no end of numbers");
+    (file, free)
 }
 
 /// None for a file that is not there.

@@ -1,6 +1,11 @@
 //! Signals, rival runs and broken builds.
 
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Stdio};
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
 
 use crate::fixture::*;
 
@@ -121,6 +126,31 @@ fn a_tool_that_hangs_crashes_or_writes_nothing_is_named() {
         project.run(ARGS).exits(3).says(message).says("llvm-profdata-22 merge");
     }
     assert_eq!(project.sh("dist/bin/app"), ANSWER);
+}
+
+#[test]
+fn sigkill_amid_the_renames_of_a_large_tree_leaves_one_whole_result() {
+    let project = Project::empty().make();
+    project.append(
+        "Makefile",
+        "install: app\n\tinstall -D app $(DESTDIR)/bin/app\n\tmkdir $(DESTDIR)/share\n\
+         \tyes $$(cat edition) | head -3000 | split -l 1 -a 3 - $(DESTDIR)/share/\n",
+    );
+    let args = "--train {bin} --set 'build.install=make install DESTDIR={prefix}'";
+    project.write("edition", "first");
+    project.run(args).published();
+    project.write("edition", "second");
+    let mut run = project.quick("run", args);
+    let mut run = run.process_group(0).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    // The report is away for as long as the renames take.
+    while project.path("dist/report.json").exists() && run.try_wait().unwrap().is_none() {
+        std::thread::sleep(Duration::from_micros(200));
+    }
+    let _ = killpg(Pid::from_raw(run.id() as i32), Signal::SIGKILL);
+    run.wait().unwrap();
+    wait_until(|| project.path("dist/report.json").exists());
+    assert_eq!(project.sh("cat dist/share/* | uniq -c").trim(), "3000 second");
+    project.pgoforge("package --out dist").exits(0);
 }
 
 #[test]
