@@ -40,7 +40,7 @@ impl Progress {
         state.running.drain(..).for_each(|(_, clock)| clock.finish_and_clear());
         match std::mem::take(&mut state.reused) {
             0 => {}
-            count => state.line(&format!("{:>12}  {count} step(s) from earlier runs", "reused")),
+            count => state.line(&format!("{:>12}  {count} step(s)", "reused")),
         }
     }
 }

@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, renameat};
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{ForkResult, fork, setsid};
@@ -22,10 +23,14 @@ pub fn rename_all(moves: &[(PathBuf, PathBuf)]) -> io::Result<()> {
         // SAFETY: this runs none of the parent's exit handlers.
         unsafe { nix::libc::_exit(done.map_or_else(|cause| cause as i32, |()| 0)) }
     };
-    match waitpid(child, None)? {
-        WaitStatus::Exited(_, 0) => Ok(()),
-        WaitStatus::Exited(_, cause) => Err(io::Error::from_raw_os_error(cause)),
-        _ => Err(io::ErrorKind::Interrupted.into()),
+    loop {
+        return match waitpid(child, None) {
+            Err(Errno::EINTR) => continue,
+            Ok(WaitStatus::Exited(_, 0)) => Ok(()),
+            Ok(WaitStatus::Exited(_, cause)) => Err(io::Error::from_raw_os_error(cause)),
+            Ok(_) => Err(io::ErrorKind::Interrupted.into()),
+            Err(cause) => Err(cause.into()),
+        };
     }
 }
 

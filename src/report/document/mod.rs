@@ -107,7 +107,7 @@ fn timeline(record: &Record) -> Vec<Block> {
     let left_out = stages.split_off(stages.len().min(MOST)).len();
     stages.sort_by(|a, b| a.start.total_cmp(&b.start));
     let rows = stages.iter().map(|stage| [stage.name.clone(), seconds(stage.start), seconds(stage.seconds)]);
-    let others = [(reused, "came from earlier runs"), (left_out, "were shorter than these")];
+    let others = [(reused, "were reused"), (left_out, "were shorter than these")];
     let others = others
         .iter()
         .filter(|(count, _)| *count > 0)
