@@ -42,15 +42,14 @@ pub fn result(
             .iter()
             .try_for_each(|(name, notice)| files::copy(notice, &staging.join(LICENCES).join(name)))?;
         files::copy(bundle, &staging.join(bundle::FILE_NAME))?;
-        record.write_reports(staging)
+        let kept: Vec<_> =
+            files::walk(staging)?.into_iter().map(|name| (staging.join(&name), name)).collect();
+        record.write_reports(staging)?;
+        let Some((shelf, release)) = shelf.zip(release) else { return Ok(()) };
+        // Either may still refuse. Neither is to have a result that the other lacks.
+        out.check_free(kept.iter().map(|(_, name)| &**name))?;
+        store.events.stage("keep it in the history", || shelf.add(release, &kept, record, &store.events))
     };
-    if let Some((shelf, release)) = shelf.zip(release) {
-        let mut kept: Vec<_> =
-            files::walk(&variant.tree)?.into_iter().map(|name| (variant.tree.join(&name), name)).collect();
-        kept.extend(licences.iter().map(|(name, notice)| (notice.clone(), Path::new(LICENCES).join(name))));
-        kept.push((bundle.into(), bundle::FILE_NAME.into()));
-        store.events.stage("keep it in the history", || shelf.add(release, &kept, record, &store.events))?;
-    }
     store.prune()?;
     // Last, so that a command which fails leaves the earlier result. The benchmark can be taken again from the stages before it.
     out.publish(&store.events, |file| record.command != "bench" || !super::stages::is_archive(file), fill)

@@ -75,12 +75,17 @@ impl Out {
     /// Fails if publishing these files would cost the user one of theirs.
     pub fn check_free<'a>(&self, names: impl IntoIterator<Item = &'a Path>) -> Result<()> {
         let own = self.own_files();
-        for name in names {
-            let in_the_way = |path: &&Path| {
-                let entry = fs::symlink_metadata(self.folder.join(path));
-                entry.is_ok_and(|_| *path == name || !self.folder.join(path).is_dir()) && !own.contains(*path)
-            };
-            if let Some(path) = name.ancestors().find(in_the_way) {
+        let holds_only_own = |folder: &Path| {
+            let inside = files::walk(&self.folder.join(folder)).unwrap_or_default();
+            let inside: Vec<_> = inside.iter().map(|file| folder.join(file)).collect();
+            !inside.is_empty()
+                && inside.iter().all(|file| own.contains(file))
+                && self.changed(&inside).is_ok_and(|changed| changed.is_empty())
+        };
+        for path in names.into_iter().map(|name| self.landing(name, &own)) {
+            let is_own =
+                |entry: fs::Metadata| if entry.is_dir() { holds_only_own(path) } else { own.contains(path) };
+            if !self.folder.join(path).symlink_metadata().map_or(true, is_own) {
                 return Err(usage!(
                     "pgoforge did not make {}, and will not replace it\nMove it, or name another folder with --out.",
                     self.folder.join(path).display()
@@ -88,6 +93,16 @@ impl Out {
             }
         }
         Ok(())
+    }
+
+    /// What has to be moved here for the file `name` to arrive: the highest of its folders that is not
+    /// here yet, or else the file. One of our `own` links is no folder, wherever it leads.
+    fn landing<'a>(&self, name: &'a Path, own: &BTreeSet<PathBuf>) -> &'a Path {
+        let folders = name.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty());
+        folders
+            .filter(|folder| own.contains(*folder) || !self.folder.join(folder).is_dir())
+            .last()
+            .unwrap_or(name)
     }
 
     /// Publishes what `stage` writes, and removes those of pgoforge's earlier files that `outdated`
@@ -122,6 +137,10 @@ impl Out {
         new.sort_by_key(|file| (is_report(file), file == Path::new("report.json")));
         let is_result = !new.iter().all(is_report);
         let reports = new.iter().rev().take_while(|file| is_result && is_report(file));
+        let earlier = own.keys().cloned().collect();
+        let mut landings: Vec<_> = new.iter().map(|file| self.landing(file, &earlier)).collect();
+        let mut seen = BTreeSet::new();
+        landings.retain(|path| seen.insert(*path));
         let spare = |name: &str| staging.join(STAGING).join(name);
         let discard = |files: Vec<&PathBuf>| {
             let is_there = |file: &&PathBuf| {
@@ -130,6 +149,10 @@ impl Out {
             let files = files.into_iter().filter(|file| is_there(file) && !changed.contains(file));
             Vec::from_iter(files.map(|file| (self.folder.join(file), spare("discarded"))))
         };
+        // A file takes the place of these, which discarding has emptied.
+        let is_folder =
+            |path: &&&Path| self.folder.join(path).symlink_metadata().is_ok_and(|entry| entry.is_dir());
+        let emptied = landings.iter().filter(is_folder).enumerate();
         own.extend(new.iter().map(|file| (file.clone(), Digest::default())));
         files::write_json(&spare("during"), &own)?;
         own.retain(|file, _| stale.binary_search(file).is_err());
@@ -139,15 +162,15 @@ impl Out {
             asides.clone(),
             vec![(spare("during"), self.folder.join(MANIFEST))],
             discard(reports.collect()),
-            new.iter().map(|file| (staging.join(file), self.folder.join(file))).collect(),
             discard(stale.iter().collect()),
+            emptied.map(|(index, path)| (self.folder.join(path), spare(&index.to_string()))).collect(),
+            landings.iter().map(|path| (staging.join(path), self.folder.join(path))).collect(),
             vec![(spare("after"), self.folder.join(MANIFEST))],
         ];
 
         check_interrupt()?;
-        new.iter().try_for_each(|file| files::create_parent(&self.folder.join(file)))?;
         rename_all(&moves.concat()).at("move files into", &self.folder)?;
-        stale.iter().for_each(|file| self.remove(file));
+        stale.iter().for_each(|file| self.remove_empty_folders(file));
         for (file, aside) in asides {
             let (file, aside) = (file.display(), aside.display());
             events.say(format!("{file} was changed after it was published, and is kept as {aside}"));
@@ -162,15 +185,17 @@ impl Out {
         }
         let own = Vec::from_iter(self.own_files());
         let changed = self.changed(&own)?;
-        own.iter().filter(|file| !changed.contains(file)).for_each(|file| self.remove(file));
+        for file in own.iter().filter(|file| !changed.contains(file)) {
+            let _ = fs::remove_file(self.folder.join(file));
+            self.remove_empty_folders(file);
+        }
         [STAGING, MANIFEST, LOCK].iter().try_for_each(|name| files::remove(&self.folder.join(name)))?;
         let _ = fs::remove_dir(&self.folder);
         Ok(())
     }
 
-    fn remove(&self, file: &Path) {
-        let _ = fs::remove_file(self.folder.join(file));
-        for folder in file.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty()) {
+    fn remove_empty_folders(&self, above: &Path) {
+        for folder in above.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty()) {
             let _ = fs::remove_dir(self.folder.join(folder));
         }
     }
@@ -220,5 +245,43 @@ mod tests {
             ["bin/app.changed-1", "bin/mine", "report.md"].map(Path::new)
         );
         assert_eq!(fs::read(folder.path().join("bin/mine")).unwrap(), b"mine");
+    }
+
+    #[test]
+    fn a_name_can_be_a_file_a_folder_or_a_link_in_turn() {
+        let folder = tempfile::tempdir().unwrap();
+        let out = Out::new(folder.path()).unwrap();
+        let events = Events::new(Arc::new(|_| {}));
+        let publish = |shape: &str| {
+            out.publish(
+                &events,
+                |_| true,
+                |to| {
+                    files::write(&to.join("lib/deep/a"), "real")?;
+                    match shape {
+                        "link" => files::symlink("lib".as_ref(), &to.join("other")),
+                        file => files::write(&to.join(file), "other"),
+                    }
+                },
+            )
+        };
+        let shapes = ["other", "other/deep/a", "link"];
+        for shape in shapes.iter().flat_map(|first| shapes.iter().flat_map(move |second| [first, second])) {
+            publish(shape).unwrap();
+            let name = shape.replace("link", "other");
+            assert_eq!(
+                files::walk(folder.path()).unwrap(),
+                [MANIFEST, LOCK, "lib/deep/a", &name].map(Path::new)
+            );
+            assert_eq!(folder.path().join("other").is_symlink(), *shape == "link");
+            assert_eq!(fs::read(folder.path().join("lib/deep/a")).unwrap(), b"real");
+        }
+        publish("other/deep/a").unwrap();
+        for mine in ["other/mine", "other/deep/a"] {
+            files::write(&folder.path().join(mine), "mine").unwrap();
+            assert!(publish("other").unwrap_err().to_string().contains("did not make"));
+            assert_eq!(fs::read(folder.path().join(mine)).unwrap(), b"mine");
+            files::remove(&folder.path().join(mine)).unwrap();
+        }
     }
 }

@@ -154,6 +154,24 @@ fn sigkill_amid_the_renames_of_a_large_tree_leaves_one_whole_result() {
 }
 
 #[test]
+fn a_result_that_the_out_folder_refuses_stays_out_of_the_history() {
+    let project = Project::empty().make();
+    project.append(
+        "Makefile",
+        "install: app\n\tinstall -D app $(DESTDIR)/bin/app\n\techo ours > $(DESTDIR)/notes\n",
+    );
+    project.write("dist/notes", "mine");
+    let args =
+        "--train {bin} --set 'build.install=make install DESTDIR={prefix}' --set history.path=../history";
+    project.run(args).exits(2).says("did not make");
+    assert_eq!(project.sh("find ../history -name '*.json' | wc -l"), "0");
+    assert_eq!(project.read("dist/notes"), "mine");
+    project.sh("rm dist/notes");
+    project.run(args).published();
+    assert_eq!(project.sh("find ../history -name '*.json' | wc -l"), "1");
+}
+
+#[test]
 fn a_full_disk_ends_the_run_instead_of_costing_it_a_factor() {
     let project = Project::empty().make();
     project.script("../tools/nice", "echo 'cc: No space left on device' >&2; exit 1");
