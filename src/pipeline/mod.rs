@@ -15,6 +15,7 @@ mod round;
 mod select;
 mod session;
 pub mod stages;
+mod trained;
 mod workspace;
 
 pub use plan::{Plan, PlannedStep};

@@ -1,10 +1,10 @@
 //! One subject, opened: its source, its build system and its workloads.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::leavings::Leavings;
+use super::trained::Trained;
 use super::{Workspace, gates};
 use crate::builder::{self, Builder, Runner, Site, Variant};
 use crate::error::{Result, usage};
@@ -111,7 +111,7 @@ impl<'a> Session<'a> {
         let is_source =
             move |path: &Path| !is_ours(path) && !others.iter().any(|other| other == path) && !left.has(path);
         let inputs =
-            workloads.all().into_iter().flat_map(|workload| workload.files.iter().cloned()).collect();
+            workloads.all().into_iter().flat_map(|workload| workload.files.keys().cloned()).collect();
         let is_apart = |path: &Path| !is_source(path) || Some(path) == recipe.origin.path();
         let snapshot = Snapshot::take(source.fetched.as_ref(), &project.roots, is_apart, inputs, store)?;
         // An input may include any file of the source, and a new build may come out as the old one did.
@@ -266,7 +266,8 @@ impl<'a> Session<'a> {
         if !tried.iter().any(|own| own.compared) {
             gates::outputs(&all, &tried, record)?;
         }
-        record.notes.extend(shared_input(&workloads).into_iter().chain(unnamed_programs(&all, generic)));
+        record.notes.extend(Trained::on(&workloads.train).flatters(&workloads.held_out));
+        record.notes.extend(unnamed_programs(&all, generic));
         Ok(workloads)
     }
 
@@ -283,33 +284,6 @@ impl<'a> Session<'a> {
         let written = seen.outputs.iter().chain(seen.logs()).flat_map(|file| files::real_path(file));
         self.leavings.add(written.filter(is_added).collect(), &workload.spec, self.store())
     }
-}
-
-/// Held-out work that also trains is not held out.
-fn shared_input(workloads: &Workloads) -> Option<String> {
-    let runs = |workload: &Workload| -> Vec<String> {
-        let inputs: Vec<_> = workload.cases.iter().flat_map(|case| &case.input).map(files::text_of).collect();
-        if inputs.is_empty() {
-            vec![format!("{} {:?} {:?}", workload.spec.run, workload.spec.stdin, workload.spec.env)]
-        } else {
-            inputs
-        }
-    };
-    let trained: HashSet<_> = workloads.train.iter().flat_map(runs).collect();
-    let read: HashSet<_> = workloads.train.iter().flat_map(|workload| &workload.files).collect();
-    // Some files, such as a prelude or a script around the program, are rightly shared.
-    let reads_nothing_new = |workload: &Workload| {
-        let is_direct = workload.spec.run.words()[0].starts_with("{bin") && workload.spec.generate.is_none();
-        is_direct && !workload.files.is_empty() && workload.files.iter().all(|file| read.contains(file))
-    };
-    let is_seen = |workload: &&Workload| {
-        reads_nothing_new(workload) || runs(workload).iter().any(|run| trained.contains(run))
-    };
-    let seen = workloads.held_out.iter().filter(is_seen);
-    let names: Vec<_> = seen.map(|workload| format!("`{}`", workload.name())).collect();
-    (!names.is_empty()).then(|| {
-        format!("The figures for {} come from training input, and flatter the result.", names.join(", "))
-    })
 }
 
 /// A further program that no workload names is most likely neither trained nor checked.

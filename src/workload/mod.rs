@@ -10,7 +10,7 @@ mod template;
 mod timing;
 mod written;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -42,8 +42,8 @@ pub struct Workload {
     pub key: Digest,
     /// The same in any folder: over its command and the contents of its files.
     pub identity: Digest,
-    /// The files that it reads.
-    pub files: BTreeSet<PathBuf>,
+    /// The files that it reads, and their contents.
+    pub files: BTreeMap<PathBuf, Digest>,
     /// `{source}` and the corpora.
     places: Places,
     runner: Runner,
@@ -89,6 +89,7 @@ impl Workload {
             .with(runner);
         let mut contents = files.iter().map(|file| Digest::of_file(file)).collect::<Result<Vec<_>>>()?;
         key = key.with(&contents);
+        let files = files.into_iter().zip(contents.clone()).collect();
         contents.sort();
         let identity = Key::new("workload")
             .with(&spec.run)
@@ -126,7 +127,7 @@ impl Workload {
     fn follow(&mut self, compile: Self) {
         self.key = Key::new("program").with(&self.key).with(&compile.key).digest();
         self.cases.clone_from(&compile.cases);
-        self.files.extend(compile.files.iter().cloned());
+        self.files.extend(compile.files.clone());
         self.compiled_by = Some(compile.into());
     }
 

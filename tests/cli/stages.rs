@@ -5,6 +5,8 @@ use crate::fixture::*;
 const RECIPE: &str = "[[train]]\nrun = '{bin} {input}'\ninputs = 'inputs/*'\n[[train]]\nname = 'plain'\nrun = '{bin}'\n\
                       [[bench]]\nrun = '{bin} {input}'\ninputs = 'bench/*'\n";
 
+const FLATTERED: &str = "come from training input";
+
 fn subject(name: &str) -> Project {
     let project = Project::named(name).make();
     project.write(
@@ -68,6 +70,11 @@ fn four_shards_from_separate_folders_give_the_counts_of_one_run() {
             stage(&judge, "bench", &format!("--from {}", optimizer.path("dist").display())).published();
         assert!(record["verdict"].is_string() && builds(&record).is_empty());
         assert_eq!(judge.sh("dist/bin/app"), ANSWER);
+        assert!(!judge.read("dist/report.md").contains(FLATTERED));
+        judge.sh("cp inputs/3 bench/");
+        stage(&judge, "bench", &format!("--from {}", optimizer.path("dist").display()))
+            .exits(0)
+            .says(FLATTERED);
 
         builder.append("main.c", "int other(void) { return 1; }\n");
         builder.sh("sed -i s/20000/20001/ main.c");

@@ -8,6 +8,7 @@ use std::path::Path;
 
 pub use shards::{Shard, merge, train};
 
+use super::trained::Trained;
 use super::{Forge, Session, Workspace, benchmark, bundling, gates, publish, round};
 use crate::builder::Runner;
 use crate::error::{Result, usage};
@@ -63,6 +64,7 @@ pub fn optimize(workspace: &Workspace, record: &mut Record) -> Result<()> {
             let manifest = Optimized {
                 record: record.clone(),
                 variants: Packed::all(&variants, &session.recipe),
+                trained: Trained::on(&forge.workloads.train),
                 runner: session.builder.project().runner.clone(),
             };
             record.published = None;
@@ -94,6 +96,7 @@ pub fn bench(workspace: &Workspace, from: &Path, record: &mut Record) -> Result<
     let runner = runner(workspace, &target, parcel.manifest.runner.as_deref())?;
     let specs = if recipe.bench.is_empty() { &recipe.train } else { &recipe.bench };
     let workloads = workspace.ready(specs, &variants[0], &runner)?;
+    record.notes.extend(parcel.manifest.trained.flatters(&workloads).filter(|_| !recipe.bench.is_empty()));
     let workloads: Vec<_> = workloads.iter().filter(|workload| workload.is_timed()).collect();
     super::require_timed(&workloads)?;
     if !recipe.bench.is_empty() {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::builder::Variant;
 use crate::error::{Result, usage};
 use crate::pipeline::Workspace;
+use crate::pipeline::trained::Trained;
 use crate::profile::bundle;
 use crate::recipe::Recipe;
 use crate::record::Record;
@@ -59,6 +60,8 @@ pub struct Optimized {
     /// What the benchmark is to time: the generic build, the result, and any others.
     pub variants: Vec<Packed>,
     pub runner: Option<Vec<String>>,
+    #[serde(default)]
+    pub trained: Trained,
 }
 
 impl Manifest for Optimized {
