@@ -36,26 +36,41 @@ fn keep(error: Error) -> (String, bool) {
     (error.to_string(), !matches!(error, Error::Io { .. }))
 }
 
+fn allocators(session: &Session<'_>) -> impl Iterator<Item = Allocator> + use<> {
+    let programs = &session.builder.project().programs;
+    let only_libraries = !programs.is_empty() && programs.iter().all(|program| program.starts_with("lib"));
+    Factor::wanted(session).into_iter().filter_map(move |factor| match factor {
+        Factor::Allocator(allocator) if !only_libraries => Some(allocator),
+        _ => None,
+    })
+}
+
+fn has_control(session: &Session<'_>) -> bool {
+    let build = &session.recipe.build;
+    build.control != Some(false) && build.generic.is_some()
+}
+
+/// What would be built, for a plan.
+pub fn describe(session: &Session<'_>) -> Vec<String> {
+    let control = has_control(session).then(|| "the control: the project's own release build".to_string());
+    let allocators = allocators(session).map(|allocator| format!("{allocator}, unless it is in the cache"));
+    control.into_iter().chain(allocators).collect()
+}
+
 impl Background {
     pub fn start<'scope>(
         scope: &'scope Scope<'scope, '_>,
         session: &'scope Session<'_>,
         cancel: &'scope Cancel,
     ) -> Self {
-        let (project, build) = (session.builder.project(), &session.recipe.build);
-        let only_libraries =
-            !project.programs.is_empty() && project.programs.iter().all(|program| program.starts_with("lib"));
-        let allocators = Factor::wanted(session).into_iter().filter_map(|factor| match factor {
-            Factor::Allocator(allocator) if !only_libraries => Some((allocator, Promise::default())),
-            _ => None,
-        });
+        let project = session.builder.project();
+        let allocators = allocators(session).map(|allocator| (allocator, Promise::default()));
         let background = Self { allocators: allocators.collect(), control: Promise::default() };
         let work = background.clone();
         scope.spawn(move || {
             cancel.adopt_thread();
             let site = Site { name: "control", ..session.site() };
-            let control = (build.control != Some(false) && build.generic.is_some())
-                .then(|| site.build("control", &*session.builder, None, None));
+            let control = has_control(session).then(|| site.build("control", &*session.builder, None, None));
             let control = control.transpose().map(|built| built.map(|built| built.variant));
             let _ = work.control.set(control.map_err(keep));
             for (allocator, promise) in work.allocators {

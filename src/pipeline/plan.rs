@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::Session;
 use super::factor::{Factor, Heat};
+use super::{Session, background};
 use crate::error::Result;
 use crate::record::Record;
 use crate::report::printable;
@@ -45,6 +45,8 @@ impl Plan {
             Some(binary) => ("take the generic build".to_string(), vec![binary.display().to_string()]),
             None => ("build generic".into(), session.builder.describe(None, &site)?),
         }];
+        let beside = background::describe(session);
+        steps.extend((!beside.is_empty()).then(|| ("build on the idle cores meanwhile".into(), beside)));
         steps.push(("try the workloads".into(), Vec::new()));
         let untrained = steps.len();
         steps.push((format!("build instrumented, with {}", toolchains[0].label), build(Phase::Instrument)?));

@@ -49,6 +49,7 @@ fn a_dry_run_shows_the_commands_and_builds_nothing() {
         .exits(0)
         .says("cargo build --profile release")
         .says("-Cprofile-use=")
+        .says("mimalloc, unless it is in the cache")
         .says("race allocators");
     assert_eq!(project.sh("find . -name app -type f | wc -l"), "0");
 }
