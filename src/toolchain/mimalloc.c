@@ -15,6 +15,7 @@
 #define MI_NO_CXX_NEW_HANDLER 1
 
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -39,6 +40,12 @@ static long call(long number, long a, long b, long c, long d, long e, long f) {
 #define DETECT_void unused_detect_cpu_features(void)
 #define DETECT_ (void)0
 #define _mi_detect_cpu_features(parameters) DETECT_##parameters
+
+/* Its page map is a sparse 8 MiB, where a run would now and then clear a huge page for one entry. */
+static int advise(void *start, size_t size, int advice) {
+    return advice == MADV_HUGEPAGE && size < (16 << 20) ? 0 : madvise(start, size, advice);
+}
+#define madvise advise
 
 #define syscall(...) CALL(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 #include "static.c"
