@@ -24,7 +24,6 @@ pub fn run(orders: &Orders, given: Vec<OsString>) -> io::Result<ExitStatus> {
     if let Some(evidence) = orders.evidence.as_ref().filter(|_| compiles && !optimizes) {
         fs::write(evidence.join(UNOPTIMIZED), "")?;
     }
-    let is_program = links && !has(&["-shared"]);
     let mut args: Vec<OsString> = Vec::new();
     if compiles || links {
         // A link takes its optimization level from the objects, unless it is given one.
@@ -44,9 +43,7 @@ pub fn run(orders: &Orders, given: Vec<OsString>) -> io::Result<ExitStatus> {
     }
     if links {
         add(&orders.link);
-    }
-    if is_program {
-        args.splice(..0, orders.program.iter().map(OsString::from));
+        orders.lead(&mut args);
     }
 
     let capture = if links { link::Capture::begin(orders, &args)? } else { None };

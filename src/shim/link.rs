@@ -11,9 +11,7 @@ use super::{cc, real, unique_name, value_of};
 
 /// A link whose objects have been through LTO already.
 pub fn run(orders: &Orders, mut args: Vec<OsString>) -> io::Result<ExitStatus> {
-    if !args.iter().any(|arg| arg == "-shared") {
-        args.splice(..0, orders.program.iter().map(OsString::from));
-    }
+    orders.lead(&mut args);
     let capture = Capture::begin(orders, &args)?;
     let status = real(orders, &args).status()?;
     if let Some(capture) = capture.filter(|_| status.success()) {

@@ -49,6 +49,8 @@ pub struct Orders {
     pub link: Vec<String>,
     /// Put first when a program is linked, so that the libraries after it can serve its objects.
     pub program: Vec<String>,
+    /// The same for a shared library.
+    pub shared: Vec<String>,
     /// Added to crates that only the build machine runs.
     pub host: Vec<String>,
     /// The crates whose shared library is published.
@@ -77,6 +79,7 @@ impl Orders {
         fields.put("library", &self.library);
         fields.put("link", &self.link);
         fields.put("program", &self.program);
+        fields.put("shared", &self.shared);
         fields.put("host", &self.host);
         fields.put("published", &self.published);
         fields.put("namesakes", &self.namesakes);
@@ -101,6 +104,7 @@ impl Orders {
             library: texts("library"),
             link: texts("link"),
             program: texts("program"),
+            shared: texts("shared"),
             host: texts("host"),
             published: texts("published"),
             namesakes: texts("namesakes"),
@@ -110,6 +114,12 @@ impl Orders {
             links: fields.path("links"),
             linker: fields.path("linker"),
         })
+    }
+
+    /// Puts first in the `args` of a link what it is to get there.
+    pub fn lead(&self, args: &mut Vec<OsString>) {
+        let first = if args.iter().any(|arg| arg == "-shared") { &self.shared } else { &self.program };
+        args.splice(..0, first.iter().map(OsString::from));
     }
 
     fn file(shim: &Path) -> PathBuf {

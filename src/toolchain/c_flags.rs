@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use super::{CCompiler, Family, LLVM_EVIDENCE, Phase, Request, llvm, stray_counts, strings};
+use super::{
+    CCompiler, Family, LLVM_EVIDENCE, LLVM_ROOM_FOR_TARGETS, Phase, Request, llvm, stray_counts, strings,
+};
 use crate::recipe::{Libc, Lto, Switch};
 use crate::shim::orders::{Orders, Role};
 
@@ -66,7 +68,11 @@ impl CCompiler {
         let counts = stray_counts(build);
         orders.compile.extend(match &request.phase {
             Phase::Plain => Vec::new(),
-            Phase::Instrument => vec![format!("-fprofile-generate={}", counts.display())],
+            Phase::Instrument => vec![
+                format!("-fprofile-generate={}", counts.display()),
+                "-mllvm".into(),
+                LLVM_ROOM_FOR_TARGETS.into(),
+            ],
             Phase::Refine(profile) => {
                 vec![
                     format!("-fprofile-use={}", profile.display()),

@@ -7,7 +7,7 @@ mod c_flags;
 pub mod collector;
 pub mod copies;
 pub mod elf;
-mod exit_hook;
+mod hooks;
 mod install;
 pub mod llvm;
 mod musl;
@@ -23,7 +23,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 pub use c::{CCompiler, Family};
-pub use exit_hook::SAVE_AND_DIE;
+pub use hooks::SAVE_AND_DIE;
 pub use install::{Missing, Package, SUGGESTED_LLVM};
 pub use profiler::Profiler;
 pub use rust::Rustc;
@@ -97,6 +97,8 @@ impl Request<'_> {
 
 /// Makes LLVM name each function that it applies counts to.
 pub const LLVM_EVIDENCE: &str = "-pgo-view-raw-counts=text";
+/// By default there is room for one target at each indirect call on average, and further ones are dropped.
+pub const LLVM_ROOM_FOR_TARGETS: &str = "-vp-counters-per-site=16";
 
 /// Where, within a build's folder, programs that run during the build leave their counts.
 pub fn stray_counts(build: &Path) -> PathBuf {

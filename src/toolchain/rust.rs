@@ -4,7 +4,10 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::{LLVM_EVIDENCE, Missing, Package, Phase, Profiler, Request, llvm, stray_counts, strings};
+use super::{
+    LLVM_EVIDENCE, LLVM_ROOM_FOR_TARGETS, Missing, Package, Phase, Profiler, Request, llvm, stray_counts,
+    strings,
+};
 use crate::error::{Result, failed};
 use crate::process::Cmd;
 use crate::recipe::Lto;
@@ -93,7 +96,10 @@ impl Rustc {
             .extend(places.map(|(path, name)| format!("--remap-path-prefix={}={name}", path.display())));
         orders.compile.extend(match &request.phase {
             Phase::Plain => Vec::new(),
-            Phase::Instrument => vec![format!("-Cprofile-generate={}", stray_counts(build).display())],
+            Phase::Instrument => vec![
+                format!("-Cprofile-generate={}", stray_counts(build).display()),
+                format!("-Cllvm-args={LLVM_ROOM_FOR_TARGETS}"),
+            ],
             Phase::Refine(profile) | Phase::Apply(profile) => {
                 vec![format!("-Cprofile-use={}", profile.display()), format!("-Cllvm-args={LLVM_EVIDENCE}")]
             }

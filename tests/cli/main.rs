@@ -2,6 +2,7 @@
 
 mod bitcode;
 mod build_systems;
+mod call_targets;
 mod cargo;
 mod commands;
 mod docs;

@@ -10,7 +10,8 @@ use crate::shim::orders::{Orders, Role};
 use crate::store::{Key, Step, files};
 use crate::toolchain::llvm::{self, Tool};
 use crate::toolchain::{
-    CCompiler, LLVM_EVIDENCE, Missing, Package, Phase, Profiler, Request, Toolchain, stray_counts,
+    CCompiler, LLVM_EVIDENCE, LLVM_ROOM_FOR_TARGETS, Missing, Package, Phase, Profiler, Request, Toolchain,
+    stray_counts,
 };
 
 /// Code generation is shared out in this many parts whatever the machine, so that its result is the same on all.
@@ -48,7 +49,9 @@ impl Route {
     fn stages(request: &Request<'_>) -> (Vec<Vec<String>>, Vec<String>) {
         let words = |words: &[&str]| words.iter().map(|word| word.to_string()).collect::<Vec<_>>();
         match &request.phase {
-            Phase::Instrument => (vec![words(&["-passes=pgo-instr-gen,instrprof"])], words(&["-O0"])),
+            Phase::Instrument => {
+                (vec![words(&["-passes=pgo-instr-gen,instrprof", LLVM_ROOM_FOR_TARGETS])], words(&["-O0"]))
+            }
             phase => {
                 let cpu: Vec<_> = request.optimize.cpu.iter().map(|cpu| format!("-mcpu={cpu}")).collect();
                 // A second run, so that every pass starts out knowing what is hot.
@@ -133,7 +136,7 @@ impl Route {
         let program = match (freestanding, request.is_final()) {
             (true, true) => vec!["-nostdlib".into()],
             (true, false) => vec![lend_libc(&objects, cc, site, log)?],
-            (false, _) => request.exit_hook(cc.cmd(), &site.root(), log)?,
+            (false, _) => request.hooks(cc.cmd(), &site.root(), log)?.program,
         };
         let runtime = (!request.is_final())
             .then(|| format!("-fprofile-generate={}", stray_counts(&site.root()).display()));

@@ -109,19 +109,12 @@ impl Cargo {
     fn install_shims(&self, request: Option<&Request<'_>>, site: &Site<'_>, log: &Log) -> Result<()> {
         let mut orders = self.rustc_orders(request, site);
         if let Some(request) = request {
-            let hook = self
-                .project
-                .cc
-                .as_ref()
-                .map(|cc| request.exit_hook(cc.cmd(), &site.root(), log))
-                .transpose()?;
-            let (real, program) = (vec![files::text_of(&self.linker)], hook.unwrap_or_default());
+            let hooks = self.project.cc.as_ref().map(|cc| request.hooks(cc.cmd(), &site.root(), log));
+            let (real, hooks) = (vec![files::text_of(&self.linker)], hooks.transpose()?.unwrap_or_default());
             // rustc infers a linker's kind from its name.
             let shim = site.path("shims/linker").join(files::name_of(&self.linker));
-            site.store.install_shim(
-                &shim,
-                &site.direct(Orders { role: Role::Linker, real, program, ..Orders::default() }, request),
-            )?;
+            site.store
+                .install_shim(&shim, &site.direct(Orders { role: Role::Linker, real, ..hooks }, request))?;
             orders.linker = Some(shim);
             if let Some(clang) = &request.toolchain.c {
                 // rustc links C as machine code, so it takes no part in LTO.

@@ -40,7 +40,9 @@ pub(super) fn orders(request: &Request<'_>, site: &Site<'_>) -> Orders {
 pub(super) fn install(request: &Request<'_>, site: &Site<'_>, log: &Log) -> Result<()> {
     let compiler = compiler(request);
     let mut orders = orders(request, site);
-    orders.program.extend(request.exit_hook(compiler.cmd(), &site.root(), log)?);
+    let hooks = request.hooks(compiler.cmd(), &site.root(), log)?;
+    orders.program.extend(hooks.program);
+    orders.shared.extend(hooks.shared);
     stand_in(compiler, &orders, site)?;
     for tool in ["ar", "ranlib", "nm"] {
         let Some(real) = compiler.binutil(tool) else { continue };
