@@ -23,7 +23,8 @@ static int is_own(uint64_t address) {
 OWN void __wrap___llvm_profile_instrument_target(uint64_t target, void *function, uint32_t site) {
     /* A function of another file has no name in this one's table. */
     const uint64_t elsewhere = 1;
-    if (START >= LOWEST_RANDOM) target = is_own(target) ? target - START : elsewhere;
+    /* With lld, the sizes of copies come this way too. */
+    if (START >= LOWEST_RANDOM && target >= LOWEST_RANDOM) target = is_own(target) ? target - START : elsewhere;
     __real___llvm_profile_instrument_target(target, function, site);
 }
 

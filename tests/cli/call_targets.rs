@@ -7,13 +7,17 @@ const TARGETS: u64 = 20;
 const ROUNDS: u64 = 100;
 /// With all the targets at each, they are more than LLVM has room for by default.
 const CALLS: usize = 64;
+/// Of one copy in each run, which LLVM counts in the same way.
+const SIZE: u64 = 7;
 
 fn dispatcher() -> String {
     let each =
         |text: &str| (0..TARGETS).map(|number| text.replace('@', &number.to_string())).collect::<String>();
     format!(
         "{}static int (*volatile table[])(int) = {{{}}};\n\
-         int dispatch(void) {{ int sum = 0; for (int i = 0; i < {}; i++) {{ {} }} return sum; }}\n",
+         char to[64], from[64]; volatile unsigned long size = {SIZE};\n\
+         int dispatch(void) {{ __builtin_memcpy(to, from, size);\n\
+         int sum = 0; for (int i = 0; i < {}; i++) {{ {} }} return sum; }}\n",
         each("static int target_@(int sum) { return sum + @; }\n"),
         each("target_@,"),
         TARGETS * ROUNDS,
@@ -34,6 +38,7 @@ fn keeps_every_target(project: &Project, args: &str) {
     let counts: Vec<u64> = counted.filter_map(|line| line.rsplit_once(':')?.1.parse().ok()).collect();
     assert_eq!(counts.len(), CALLS * TARGETS as usize);
     assert!(counts.iter().all(|count| *count == RUNS * ROUNDS), "{counts:?}");
+    assert!(text.lines().any(|line| line == format!("{SIZE}:{RUNS}")));
 }
 
 #[test]
@@ -63,6 +68,7 @@ fn in_a_rust_program() {
     let project = Project::empty().rust(&format!(
         "fn target_<const N: u64>(sum: u64) -> u64 {{ sum + N }}\n\
          let table: [fn(u64) -> u64; {TARGETS}] = [{targets}];\n\
+         std::hint::black_box([0u8; 64][..std::hint::black_box({SIZE})].to_vec());\n\
          let pick = |i: u64| std::hint::black_box(table[(i % {TARGETS}) as usize]);\n\
          let mut sum = 0; for i in 0..{} {{ {} }} assert!(sum > 0);",
         TARGETS * ROUNDS,
