@@ -46,8 +46,8 @@ pub fn result(
             files::walk(staging)?.into_iter().map(|name| (staging.join(&name), name)).collect();
         record.write_reports(staging)?;
         let Some((shelf, release)) = shelf.zip(release) else { return Ok(()) };
-        // Either may still refuse. Neither is to have a result that the other lacks.
-        out.check_free(kept.iter().map(|(_, name)| &**name))?;
+        // The history is not to have a result that the out folder refuses.
+        out.check_free(files::walk(staging)?.iter().map(PathBuf::as_path))?;
         store.events.stage("keep it in the history", || shelf.add(release, &kept, record, &store.events))
     };
     store.prune()?;

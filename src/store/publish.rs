@@ -1,8 +1,8 @@
 //! The out folder, which may also hold the user's own files.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use super::{Digest, files, lock};
 use crate::error::{At, Result, usage};
@@ -139,8 +139,14 @@ impl Out {
         let reports = new.iter().rev().take_while(|file| is_result && is_report(file));
         let earlier = own.keys().cloned().collect();
         let mut landings: Vec<_> = new.iter().map(|file| self.landing(file, &earlier)).collect();
-        let mut seen = BTreeSet::new();
-        landings.retain(|path| seen.insert(*path));
+        let mut landed = BTreeSet::new();
+        landings.retain(|path| landed.insert(*path));
+        let stays = |path: &Path| own.contains_key(path) && !fresh.contains_key(path) && !outdated(path);
+        if let Some(file) = landings.iter().find(|path| stays(path)) {
+            return Err(io::Error::from(io::ErrorKind::NotADirectory)).at("create", self.folder.join(file));
+        }
+        let (in_the_way, left_over): (Vec<_>, Vec<_>) =
+            stale.iter().partition(|file| file.ancestors().any(|path| landed.contains(path)));
         let spare = |name: &str| staging.join(STAGING).join(name);
         let discard = |files: Vec<&PathBuf>| {
             let is_there = |file: &&PathBuf| {
@@ -162,9 +168,10 @@ impl Out {
             asides.clone(),
             vec![(spare("during"), self.folder.join(MANIFEST))],
             discard(reports.collect()),
-            discard(stale.iter().collect()),
+            discard(in_the_way),
             emptied.map(|(index, path)| (self.folder.join(path), spare(&index.to_string()))).collect(),
             landings.iter().map(|path| (staging.join(path), self.folder.join(path))).collect(),
+            discard(left_over),
             vec![(spare("after"), self.folder.join(MANIFEST))],
         ];
 
@@ -276,6 +283,10 @@ mod tests {
             assert_eq!(folder.path().join("other").is_symlink(), *shape == "link");
             assert_eq!(fs::read(folder.path().join("lib/deep/a")).unwrap(), b"real");
         }
+        let beside = out.publish(&events, |_| false, |to| files::write(&to.join("other/report.md"), ""));
+        assert!(
+            beside.unwrap_err().to_string().contains("other") && folder.path().join("other").is_symlink()
+        );
         publish("other/deep/a").unwrap();
         for mine in ["other/mine", "other/deep/a"] {
             files::write(&folder.path().join(mine), "mine").unwrap();
