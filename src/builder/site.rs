@@ -125,7 +125,7 @@ impl<'a> Site<'a> {
         let lines =
             std::io::BufReader::new(std::fs::File::open(log.path()).at("read", log.path())?).split(b'\n');
         for function in lines.flatten().filter_map(|line| llvm_fingerprint(&String::from_utf8_lossy(&line))) {
-            applied.extend(function.bytes().chain([b'\n']));
+            applied.extend(function.bytes().chain(*b"\n"));
         }
         files::write(list, applied)
     }

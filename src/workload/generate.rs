@@ -81,7 +81,7 @@ pub(super) fn files(
     let (volume, digest) = step.facts;
     Ok(Generated {
         files: (0..seeds.len()).map(|number| step.folder.join(name(number))).collect(),
-        volume: Some(volume).filter(|_| template.is_none_or(|own| own.has_length())),
+        volume: template.is_none_or(|own| own.has_length()).then_some(volume),
         digest,
     })
 }

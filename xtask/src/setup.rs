@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-/// `N` is the major version of rustc's LLVM. LLVM 14 is Crystal's, and the wrong one for Rust.
+/// LLVM 14 is Crystal's, and 22 is the newest that Debian has. Rust's own tools come from rustup.
 const FOR_TESTS: [&str; 29] = [
     "build-essential",
     "dpkg-dev",
@@ -29,12 +29,12 @@ const FOR_TESTS: [&str; 29] = [
     "clang-14",
     "lld-14",
     "libclang-rt-14-dev",
-    "llvm-N",
-    "clang-N",
-    "lld-N",
-    "libclang-rt-N-dev",
-    "bolt-N",
-    "libbolt-N-dev",
+    "llvm-22",
+    "clang-22",
+    "lld-22",
+    "libclang-rt-22-dev",
+    "bolt-22",
+    "libbolt-22-dev",
 ];
 
 pub fn for_tests() -> Result<()> {
@@ -53,13 +53,12 @@ pub fn llvm_major() -> Result<String> {
 
 /// Installs those of `packages` that are not installed yet.
 pub fn debian(packages: &[&str]) -> Result<()> {
-    let major = llvm_major()?;
     let is_installed = |package: &String| {
         let status = duct::cmd!("dpkg-query", "--show", "--showformat=${db:Status-Status}", package);
         status.stderr_null().read().is_ok_and(|status| status == "installed")
     };
     let missing: Vec<_> =
-        packages.iter().map(|name| name.replace('N', &major)).filter(|name| !is_installed(name)).collect();
+        packages.iter().map(|name| name.to_string()).filter(|name| !is_installed(name)).collect();
     if missing.is_empty() {
         return Ok(());
     }
