@@ -47,7 +47,7 @@ impl Error {
         self.reword(|cause| format!("{cause}\n{remedy}"))
     }
 
-    fn reword(self, reword: impl FnOnce(String) -> String) -> Self {
+    pub(crate) fn reword(self, reword: impl FnOnce(String) -> String) -> Self {
         match self {
             Self::Failed(cause) => Self::Failed(reword(cause)),
             Self::Usage(cause) => Self::Usage(reword(cause)),

@@ -142,24 +142,27 @@ impl Shelf {
         Ok(all.split_off(all.len().saturating_sub(most)))
     }
 
-    /// Keeps each file under its name. A release that is already the subject's last is not kept twice.
+    /// Keeps these files under `root`, and its folders. A release that is already the subject's last is not kept twice.
     pub fn add(
         &self,
         release: Release,
-        kept: &[(PathBuf, PathBuf)],
+        (root, names): (&Path, &[PathBuf]),
         record: &Record,
         events: &Events,
     ) -> Result<()> {
         let _lock = self.lock(events)?;
-        let tree = self.objects.put_tree(kept)?;
+        let tree = self.objects.put_tree(root, names)?;
         let last = self.entries()?.whole.into_iter().rfind(|entry| entry.release.subject == release.subject);
-        if last.is_some_and(|last| last.release.id == release.id && self.objects.files(&last.tree).is_ok()) {
+        // A release's id covers neither modes nor empty folders.
+        let modes = self.objects.modes(&tree)?;
+        let has_modes = |last: &Entry| self.objects.modes(&last.tree).is_ok_and(|own| own == modes);
+        if last.is_some_and(|last| last.release.id == release.id && has_modes(&last)) {
             return Ok(());
         }
         let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
         let file = self.folder.join("entries").join(format!("{time:020}-{}.json", release.id));
         let (programs, digest) = (record.variants[1].programs.clone(), record.variants[1].digest.clone());
-        let record = self.objects.put_bytes(record.to_json().as_bytes())?;
+        let record = self.objects.put_bytes(record.masked().to_json().as_bytes())?;
         files::write_json(
             &file,
             &Entry { format: FORMAT, release, programs, digest, tree, record, file: file.clone() },
@@ -170,6 +173,22 @@ impl Shelf {
         let text = String::from_utf8_lossy(&self.objects.bytes(&entry.record)?).into_owned();
         Record::parse(&text)
             .map_err(|why| usage!("the record of release `{}` cannot be read: {why}", entry.release.name))
+    }
+
+    /// Fails now if the release of this `name` could not be restored later. While the `subject` is
+    /// not known, a whole release of any subject will do.
+    pub fn check_whole(&self, name: &str, subject: Option<&str>) -> Result<()> {
+        let Some(latest) = self.find(name, subject, None)? else { return Ok(()) };
+        let Err(damage) = self.objects.check_tree(&latest.tree) else { return Ok(()) };
+        let subjects: BTreeSet<_> =
+            self.entries()?.whole.into_iter().map(|entry| entry.release.subject).collect();
+        let mut others = subjects.iter().flat_map(|other| self.find(name, Some(other), None)).flatten();
+        if subject.is_none() && others.any(|other| self.objects.check_tree(&other.tree).is_ok()) {
+            return Ok(());
+        }
+        Err(damage
+            .during(format!("could not restore release `{}`", latest.release.name))
+            .advise("Bring the history back from a copy, or name another release in `gate.against`."))
     }
 
     /// Writes the release's files into an empty folder.
@@ -207,11 +226,13 @@ impl Shelf {
         let old: Vec<_> = whole.extract_if(.., is_old).collect();
         old.iter().try_for_each(|entry| files::remove(&entry.file))?;
         // There is no telling which objects an entry that cannot be read still needs.
-        let needed = whole.iter().map(|entry| {
-            Ok([self.objects.files(&entry.tree)?, vec![entry.tree.clone(), entry.record.clone()]].concat())
-        });
-        match (needed.collect::<Result<Vec<_>>>(), unreadable.first()) {
-            (Ok(needed), None) => self.objects.keep_only(&BTreeSet::from_iter(needed.concat()))?,
+        let trees: BTreeSet<_> = whole.iter().map(|entry| &entry.tree).collect();
+        let mut needed: BTreeSet<_> =
+            whole.iter().flat_map(|entry| [&entry.tree, &entry.record]).cloned().collect();
+        let listed =
+            trees.into_iter().try_for_each(|tree| self.objects.files(tree).map(|own| needed.extend(own)));
+        match (listed, unreadable.first()) {
+            (Ok(()), None) => self.objects.keep_only(&needed)?,
             (Err(why), _) => events.say(format!("no space was freed, because {why}")),
             (_, Some(why)) => events.say(format!("no space was freed, because {why}")),
         }

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use flate2::Compression;
@@ -20,9 +19,32 @@ pub struct Objects(pub PathBuf);
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 enum Content {
+    /// With mode 644.
     File(Digest),
+    /// With mode 755.
     Program(Digest),
+    /// With any other mode.
+    Exact(Digest, u32),
     Link(PathBuf),
+    /// One that is empty, or whose mode is not 755.
+    Folder(u32),
+}
+
+impl Content {
+    fn object(&self) -> Option<&Digest> {
+        match self {
+            Self::File(digest) | Self::Program(digest) | Self::Exact(digest, _) => Some(digest),
+            Self::Link(_) | Self::Folder(_) => None,
+        }
+    }
+
+    fn mode(&self) -> u32 {
+        match self {
+            Self::File(_) => 0o644,
+            Self::Program(_) | Self::Link(_) => 0o755,
+            Self::Exact(_, mode) | Self::Folder(mode) => *mode,
+        }
+    }
 }
 
 type Tree = Vec<(PathBuf, Content)>;
@@ -69,22 +91,30 @@ impl Objects {
         Ok(bytes)
     }
 
-    /// Stores each file, and the list of their names.
-    pub fn put_tree(&self, kept: &[(PathBuf, PathBuf)]) -> Result<Digest> {
-        let tree: Tree = spread(kept.len(), cores(), |index| {
+    /// Stores these files under `root`, and the list of their names and of its folders.
+    pub fn put_tree(&self, root: &Path, names: &[PathBuf]) -> Result<Digest> {
+        let mut tree: Tree = spread(names.len(), cores(), |index| {
             check_interrupt()?;
-            let (path, name) = &kept[index];
+            let (path, name) = (&root.join(&names[index]), &names[index]);
             let content = match fs::read_link(path) {
                 Ok(target) => Content::Link(target),
                 Err(_) => {
                     let file = File::open(path).at("read", path)?;
-                    let is_program = file.metadata().at("read", path)?.permissions().mode() & 0o100 != 0;
                     let digest = self.put(index, Digest::of_file(path)?, file)?;
-                    if is_program { Content::Program(digest) } else { Content::File(digest) }
+                    match files::mode(path)? {
+                        0o644 => Content::File(digest),
+                        0o755 => Content::Program(digest),
+                        mode => Content::Exact(digest, mode),
+                    }
                 }
             };
             Ok((name.clone(), content))
         })?;
+        for (name, mode) in files::folders(root)? {
+            if mode != 0o755 || files::list(&root.join(&name))?.is_empty() {
+                tree.push((name, Content::Folder(mode)));
+            }
+        }
         self.put_bytes(&serde_json::to_vec(&tree).at("write", &self.0)?)
     }
 
@@ -94,11 +124,16 @@ impl Objects {
 
     /// The objects that a tree's files are in.
     pub fn files(&self, tree: &Digest) -> Result<Vec<Digest>> {
-        let stored = |(_, content)| match content {
-            Content::File(digest) | Content::Program(digest) => Some(digest),
-            Content::Link(_) => None,
-        };
-        Ok(self.tree(tree)?.into_iter().filter_map(stored).collect())
+        Ok(self.tree(tree)?.iter().filter_map(|(_, content)| content.object().cloned()).collect())
+    }
+
+    pub fn modes(&self, tree: &Digest) -> Result<Vec<(PathBuf, u32)>> {
+        Ok(self.tree(tree)?.into_iter().map(|(name, content)| (name, content.mode())).collect())
+    }
+
+    /// Fails if any of a tree's objects is missing or damaged.
+    pub fn check_tree(&self, tree: &Digest) -> Result<()> {
+        self.files(tree)?.iter().try_for_each(|digest| self.open(digest).map(drop))
     }
 
     pub fn get_tree(&self, digest: &Digest, folder: &Path) -> Result<()> {
@@ -109,19 +144,17 @@ impl Objects {
             if !files::stays_inside(&name) || files::real_path(&path)? != path || path.is_symlink() {
                 return Err(failed!("its file {} points outside its folder", name.display()));
             }
-            let (digest, mode) = match &content {
-                Content::File(digest) => (digest, 0o644),
-                Content::Program(digest) => (digest, 0o755),
-                Content::Link(target) => {
-                    files::symlink(target, &path)?;
-                    continue;
+            match &content {
+                Content::Link(target) => files::symlink(target, &path)?,
+                Content::Folder(mode) => files::create_folders(&folder, &[(name, *mode)].into())?,
+                Content::File(digest) | Content::Program(digest) | Content::Exact(digest, _) => {
+                    files::create_parent(&path)?;
+                    let (mut contents, mut file) =
+                        (self.open(digest)?, File::create(&path).at("create", &path)?);
+                    io::copy(&mut contents, &mut file).at("write", &path)?;
+                    files::set_mode(&path, content.mode())?;
                 }
-            };
-            files::create_parent(&path)?;
-            let (mut contents, mut file) = (self.open(digest)?, File::create(&path).at("create", &path)?);
-            io::copy(&mut contents, &mut file)
-                .and_then(|_| file.set_permissions(fs::Permissions::from_mode(mode)))
-                .at("write", &path)?;
+            }
         }
         Ok(())
     }

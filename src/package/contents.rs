@@ -20,6 +20,13 @@ pub fn tree(out: &Path, published: &Published, digest: &str, root: &Path) -> Res
             return Err(altered());
         }
         files::copy(&out.join(file), &root.join(file))?;
+        files::copy_mode(&out.join(file), &root.join(file))?;
+    }
+    for folder in published.folders.keys() {
+        if !files::stays_inside(folder) || !files::real_path(&root.join(folder))?.starts_with(root) {
+            return Err(altered());
+        }
+        files::create_folder(&root.join(folder))?;
     }
     if Digest::of_tree(root)?.to_string() != digest {
         return Err(altered());
@@ -28,6 +35,22 @@ pub fn tree(out: &Path, published: &Published, digest: &str, root: &Path) -> Res
     own.iter()
         .filter(|file| file.starts_with(LICENCES))
         .try_for_each(|file| files::copy(&out.join(file), &root.join(file)))
+}
+
+/// Gives the tree's folders their own modes. All that was added to the tree under `root` gets
+/// the usual ones, so that the archive does not depend on the umask. None of the user's files is opened up.
+pub fn settle_modes(root: &Path, published: &Published, extras: &[PathBuf]) -> Result<()> {
+    let mut folders = files::folders(root)?;
+    folders.insert(PathBuf::new(), 0);
+    folders.iter_mut().for_each(|(name, mode)| *mode = published.folders.get(name).copied().unwrap_or(0o755));
+    files::create_folders(root, &folders)?;
+    let tree: BTreeSet<_> = published.files.iter().collect();
+    for name in files::walk(root)?.iter().filter(|name| !tree.contains(name) && !root.join(name).is_symlink())
+    {
+        let path = root.join(name);
+        files::set_mode(&path, if extras.contains(name) { files::mode(&path)? & 0o755 } else { 0o644 })?;
+    }
+    Ok(())
 }
 
 /// A fault for each file that names the `store`. A build in another place would give it other bytes.
@@ -48,8 +71,8 @@ pub fn own_paths(root: &Path, store: &Path) -> Result<Vec<String>> {
 }
 
 /// Adds the source's own licence files, and those that the recipe names. Each keeps its place within the
-/// source or the recipe's folder. Any other goes at the top.
-pub fn add_extras(session: &Session<'_>, root: &Path) -> Result<()> {
+/// source or the recipe's folder. Any other goes at the top. Gives their names.
+pub fn add_extras(session: &Session<'_>, root: &Path) -> Result<Vec<PathBuf>> {
     let (recipe, source) = (&session.recipe, &session.source.root);
     let origin = recipe.origin.at("package.files");
     let places = Places::default().with("source", source).with("recipe", &recipe.folder);
@@ -64,6 +87,7 @@ pub fn add_extras(session: &Session<'_>, root: &Path) -> Result<()> {
     };
     let mut extras: BTreeSet<_> = files::list(source)?.into_iter().filter(is_licence).collect();
     extras.extend(matching_files(&recipe.package.files, &places, &recipe.folder, &origin)?);
+    let mut names = Vec::new();
     for file in extras {
         let within = file.strip_prefix(source).or(file.strip_prefix(&recipe.folder)).map(Path::to_path_buf);
         let name = within.unwrap_or(files::name_of(&file).into());
@@ -72,13 +96,15 @@ pub fn add_extras(session: &Session<'_>, root: &Path) -> Result<()> {
         {
             return Err(origin.error(format!("the archive already has a {}", name.display())));
         }
-        files::copy(&files::real_path(&file)?, &root.join(name))?;
+        files::copy(&files::real_path(&file)?, &root.join(&name))?;
+        names.push(name);
     }
-    Ok(())
+    Ok(names)
 }
 
 /// What the result was made from. It has no times and no paths, so that every rebuild gives the same.
 pub fn provenance(run: &Record, subject: &Subject, published: &Published) -> String {
+    let run = run.masked();
     let kept = run.factors.iter().filter(|factor| factor.kept).map(|factor| &factor.name);
     let is_path = subject.source.starts_with(['/', '.']) || subject.source.starts_with("file:");
     let facts = serde_json::json!({

@@ -8,6 +8,7 @@ use std::path::Path;
 use crate::builder::Variant;
 use crate::error::{Result, survivable, usage};
 use crate::pipeline::{Session, Settings, Workspace, gates};
+use crate::profile::bundle;
 use crate::record::{Flags, Gate, Published, Record, Subject};
 use crate::store::{Digest, archive, files, parcel};
 use crate::workload::for_each_workload;
@@ -37,9 +38,7 @@ pub fn package(workspace: &Workspace, run: &Record, record: &mut Record) -> Resu
         ));
     }
     let session = Session::of(workspace, recipe.clone())?;
-    if session.snapshot.digest.to_string() != subject.source_digest {
-        return Err(usage!("the source has changed since the result was built; run `pgoforge run` again"));
-    }
+    check_source(&session, subject)?;
     let (name, time) = (archive_name(subject, workspace), source_date()?);
     let names = [".tar.gz", "-debug.tar.gz"].map(|end| name.clone() + end);
     let sum_files = names.clone().map(|name| name + ".sha256");
@@ -54,9 +53,10 @@ pub fn package(workspace: &Workspace, run: &Record, record: &mut Record) -> Resu
     }
     let paths = contents::own_paths(&root, &store.path(""))?;
     gates::pass(record, Gate::new("paths", &paths, "no file holds the path of the work folder"))?;
-    contents::add_extras(&session, &root)?;
+    let extras = contents::add_extras(&session, &root)?;
     files::write(&root.join("provenance.json"), contents::provenance(run, subject, published))?;
     files::write(&root.join(parcel::SUMS), parcel::sums(&root)?)?;
+    contents::settle_modes(&root, published, &extras)?;
 
     workspace.publish_with(record, |staging, record| {
         let file = staging.join(&names[0]);
@@ -73,6 +73,7 @@ pub fn package(workspace: &Workspace, run: &Record, record: &mut Record) -> Resu
         let mut archives = vec![file];
         if symbols.join(&name).exists() {
             archives.push(staging.join(&names[1]));
+            contents::settle_modes(&symbols.join(&name), &Published::default(), &[])?;
             archive::pack(&symbols, &archives[1], time)?;
         } else if recipe.package.split_debug {
             record.notes.push("The programs have no symbols to split off.".into());
@@ -83,6 +84,32 @@ pub fn package(workspace: &Workspace, run: &Record, record: &mut Record) -> Resu
         }
         Ok(())
     })
+}
+
+/// Fails if the source is not the one that `subject` was built from, apart from what workloads write there.
+fn check_source(session: &Session<'_>, subject: &Subject) -> Result<()> {
+    let now = &session.snapshot;
+    if now.digest.to_string() == subject.source_digest {
+        return Ok(());
+    }
+    let refuse = |which: &str| {
+        usage!("the source has changed since the result was built{which}; run `pgoforge run` again")
+    };
+    // Its bundle lists the source's files, unless that was made from an earlier source.
+    let bundle = bundle::read(&session.workspace.out.folder, session.store()).ok();
+    let made = bundle.map(|bundle| bundle.manifest);
+    let made =
+        made.filter(|made| made.subject.source_digest == subject.source_digest && !made.sources.is_empty());
+    let then = made.ok_or_else(|| refuse(""))?.sources;
+    let roots = &session.builder.project().roots;
+    let is_byproduct = |name: &&String| roots.iter().any(|root| session.byproducts.has(&root.join(name)));
+    let changed = then.keys().chain(now.files.keys()).filter(|name| then.get(*name) != now.files.get(*name));
+    let (written, others): (Vec<_>, Vec<_>) = changed.partition(is_byproduct);
+    match others.first() {
+        Some(name) => Err(refuse(&format!(", in {name}"))),
+        None if written.is_empty() => Err(refuse("")),
+        None => Ok(()),
+    }
 }
 
 fn archive_name(subject: &Subject, workspace: &Workspace) -> String {

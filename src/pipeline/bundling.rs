@@ -106,7 +106,7 @@ fn settings(session: &Session<'_>) -> BTreeMap<String, String> {
     let shown = keys.filter(|(_, key, value)| *key != "env" && is_set(value));
     shown
         .map(|(table, key, value)| {
-            (format!("{table}.{key}"), crate::process::redact(&value.to_string()).into())
+            (format!("{table}.{key}"), crate::process::mask(&value.to_string()).into())
         })
         .collect()
 }

@@ -268,7 +268,15 @@ impl<'a> Candidates<'a> {
         for workload in &self.forge.workloads.train {
             let stride = workload.cases.len().div_ceil(MOST_BOLT_RUNS);
             workload.for_each_case(|index| match index % stride {
-                0 => workload.run(index, variant, store, Conditions::default())?.expected().map(drop),
+                0 => workload
+                    .run(
+                        index,
+                        variant,
+                        store,
+                        Conditions { is_instrumented: true, ..Conditions::default() },
+                    )?
+                    .expected()
+                    .map(drop),
                 _ => Ok(()),
             })?;
             for (folder, parts) in folders.iter().zip(&mut parts) {

@@ -103,41 +103,9 @@ pub fn outputs_of(workloads: &[&Workload], checks: &[Step<Checked>]) -> Vec<Outp
 }
 
 pub fn outputs(workloads: &[&Workload], checks: &[Checked], record: &mut Record) -> Result<()> {
-    const REMEDY: &str = "Give it `ignore` patterns, a `check-command`, or `check = \"status\"`.";
-    let unsteady = workloads.iter().zip(checks).filter(|(_, checked)| !checked.unsteady.is_empty()).map(
-        |(workload, checked)| {
-            let parts: Vec<_> = checked.unsteady.iter().take(4).map(String::as_str).collect();
-            format!(
-                "In workload `{}` the generic build differs from itself, so {} was not compared. {REMEDY}",
-                workload.name(),
-                parts.join(" and ")
-            )
-        },
-    );
-    let unsteady: Vec<_> = unsteady.collect();
-    let mut faults: Vec<_> = checks.iter().filter_map(|checked| checked.fault.clone()).collect();
-    let compared = checks.iter().filter(|checked| checked.compared).count();
-    if compared == 0 {
-        faults.push("no output could be checked".into());
-        faults.extend(unsteady);
-    } else {
-        record.notes.extend(unsteady);
-    }
-    let checked = || workloads.iter().zip(checks);
-    record
-        .notes
-        .extend(checked().filter(|(_, checked)| !checked.varying.is_empty()).map(|(workload, checked)| {
-        let (name, words) = (workload.name(), Vec::from_iter(checked.varying.values().flatten().cloned()).join("`, `"));
-        format!(
-            "In workload `{name}` the figures after `{words}` differ from run to run, so they and any other times and sizes in that stream were not compared."
-        )
-    }));
-    let mut detail = format!("equal to the generic build's in {compared} of {} workloads", checks.len());
-    match checked().filter(|(workload, checked)| checked.is_by_status(workload)).count() {
-        0 => {}
-        count => detail += &format!(", in {count} of them by the exit status alone"),
-    }
-    pass(record, Gate::new("output", &faults, detail))
+    let (gate, notes) = crate::workload::output_gate(workloads, checks);
+    record.notes.extend(notes);
+    pass(record, gate)
 }
 
 /// The second stage already equals the generic build's. Here it takes the program's place, and must work.
@@ -164,7 +132,7 @@ fn bootstrap(forge: &Forge<'_>, variant: &Variant, stage: &Path, checks: &[Step<
         .filter_map(|step| step.facts.fault);
     let mut faults: Vec<_> =
         faults.map(|fault| format!("the second-stage compiler does not work: {fault}")).collect();
-    if checks.iter().any(|step| step.facts.unsteady.iter().any(|part| part.contains("second-stage"))) {
+    if checks.iter().any(|step| step.facts.has_unsteady_stage()) {
         faults.push("the generic compiler builds a different second stage each time, so there is nothing to compare with".into());
     }
     Ok(Gate::new(

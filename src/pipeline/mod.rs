@@ -7,7 +7,6 @@ mod candidate;
 mod factor;
 pub mod gates;
 mod hardening;
-mod leavings;
 mod plan;
 mod publish;
 mod recording;

@@ -2,19 +2,67 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Workspace;
+use super::{RecipeSource, Workspace};
 use crate::builder::Variant;
-use crate::error::Result;
+use crate::error::{Result, usage};
 use crate::history::Shelf;
-use crate::process::redact;
+use crate::process::{mask, redact};
 use crate::profile::bundle;
-use crate::record::{Flags, Published, Record};
+use crate::recipe::FILE_NAME;
+use crate::record::{Flags, Published, RecipeName, Record};
 use crate::store::{Digest, files};
 
 /// Within the out folder: the notices of what was linked in.
 pub const LICENCES: &str = "licences";
 /// How many releases a report plots.
 const TREND: usize = 40;
+
+impl Workspace {
+    /// Fails now if publishing would cost another project its result, or the history could not serve.
+    /// `programs` may be empty while they are not known yet.
+    pub fn check_publishing(&self, programs: &[PathBuf]) -> Result<()> {
+        let subject = programs.first().map(|program| files::name_of(program));
+        self.check_same_project(subject.as_deref())?;
+        let Some(shelf) = Shelf::of(&self.recipe) else { return Ok(()) };
+        shelf.check_writable(&self.store.events)?;
+        self.recipe.gate.against.iter().try_for_each(|name| shelf.check_whole(name, subject.as_deref()))
+    }
+
+    fn check_same_project(&self, subject: Option<&str>) -> Result<()> {
+        let Some(Record { subject: Some(theirs), published: Some(published), folder, .. }) =
+            self.earlier_result()
+        else {
+            return Ok(());
+        };
+        let is_other = match published.recipe {
+            // A copy of a project has a copy of its out folder.
+            _ if folder != self.out.folder => false,
+            Some(recipe) if recipe == self.recipe_name() => false,
+            Some(RecipeName::Builtin(_)) => true,
+            Some(RecipeName::File(file)) if file.parent().is_some_and(Path::exists) => true,
+            // This may be the same project in a new place.
+            _ => subject.is_some_and(|own| own != theirs.name),
+        };
+        match is_other {
+            true => Err(usage!(
+                "{} holds `{}`, the result of another project, which this one would replace\n\
+                 Name another folder with --out, or move that result away.",
+                folder.display(),
+                theirs.name
+            )),
+            false => Ok(()),
+        }
+    }
+
+    fn recipe_name(&self) -> RecipeName {
+        match (&self.settings.recipe, self.recipe.origin.path()) {
+            (RecipeSource::Builtin(name), _) => RecipeName::Builtin(name.clone()),
+            (_, file) => {
+                RecipeName::File(file.map_or_else(|| self.recipe.folder.join(FILE_NAME), Path::to_path_buf))
+            }
+        }
+    }
+}
 
 pub fn result(
     workspace: &Workspace,
@@ -26,6 +74,7 @@ pub fn result(
     let (store, out) = (&workspace.store, &workspace.out);
     let published = record.published.get_or_insert_default();
     (published.files, published.bundle) = (files::walk(&variant.tree)?, Digest::of_file(bundle)?.to_string());
+    (published.folders, published.recipe) = (files::folders(&variant.tree)?, Some(workspace.recipe_name()));
     note_flags(&workspace.settings.flags, published)?;
     record.folder.clone_from(&out.folder);
     record.stages = store.events.timeline();
@@ -37,18 +86,22 @@ pub fn result(
     });
     let release = release.transpose()?;
     let fill = |staging: &Path| {
-        files::copy_tree(&variant.tree, staging)?;
+        // Another project may have published here while this one was building.
+        workspace
+            .check_same_project(variant.programs.first().map(|program| files::name_of(program)).as_deref())?;
+        files::copy_tree_exactly(&variant.tree, staging)?;
         licences
             .iter()
             .try_for_each(|(name, notice)| files::copy(notice, &staging.join(LICENCES).join(name)))?;
         files::copy(bundle, &staging.join(bundle::FILE_NAME))?;
-        let kept: Vec<_> =
-            files::walk(staging)?.into_iter().map(|name| (staging.join(&name), name)).collect();
+        let kept = files::walk(staging)?;
         record.write_reports(staging)?;
         let Some((shelf, release)) = shelf.zip(release) else { return Ok(()) };
         // The history is not to have a result that the out folder refuses.
         out.check_free(files::walk(staging)?.iter().map(PathBuf::as_path))?;
-        store.events.stage("keep it in the history", || shelf.add(release, &kept, record, &store.events))
+        store
+            .events
+            .stage("keep it in the history", || shelf.add(release, (staging, &kept), record, &store.events))
     };
     store.prune()?;
     // Last, so that a command which fails leaves the earlier result. The benchmark can be taken again from the stages before it.
@@ -63,7 +116,7 @@ pub(super) fn note_flags(flags: &Flags, published: &mut Published) -> Result<()>
         flags
             .set
             .iter()
-            .filter(|setting| !variables.is_match(setting) && redact(setting) == **setting)
+            .filter(|setting| !variables.is_match(setting) && mask(setting) == **setting)
             .cloned(),
     );
     for (kept, given) in

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use super::Workspace;
 use crate::error::{Error, Result};
-use crate::process::machine;
+use crate::process::{machine, mask};
 use crate::record::{Archive, Event, FORMAT, Record};
 use crate::report;
 use crate::store::{Digest, Out, files};
@@ -23,8 +23,8 @@ impl Workspace {
             notes: self.recipe.notes.clone(),
             ..Record::default()
         };
-        let error = match work(&mut record) {
-            Ok(()) => return Ok(record),
+        let error = match work(&mut record).map_err(|error| error.reword(|text| mask(&text).into())) {
+            Ok(()) => return Ok(record.masked()),
             Err(error @ (Error::Usage(_) | Error::Interrupted)) => return Err(error),
             Err(error) => error,
         };
@@ -38,7 +38,7 @@ impl Workspace {
         if files::remove(&record.folder).and_then(|()| Out::new(&record.folder)).and_then(write).is_ok() {
             self.store.events.send(Event::FailureReport(record.folder.join("report.html")));
         }
-        Err(if is_gate { Error::Gate(Box::new(record)) } else { error })
+        Err(if is_gate { Error::Gate(Box::new(record.masked())) } else { error })
     }
 
     /// Publishes the reports of a command other than `run`, below a run's result if one is there.
@@ -71,11 +71,7 @@ impl Workspace {
         record: &mut Record,
         stage: impl FnOnce(&Path, &mut Record) -> Result<()>,
     ) -> Result<()> {
-        let earlier = Record::read(&self.out.folder)
-            .ok()
-            .filter(|_| self.out.own_files().contains(Path::new(report::FILES[0])));
-        let holds_result = earlier.is_some_and(|earlier| earlier.has_result());
-        let below = PathBuf::from(if holds_result { &record.command } else { "" });
+        let below = PathBuf::from(if self.earlier_result().is_some() { &record.command } else { "" });
         self.out.publish(
             &self.store.events,
             |_| false,
@@ -86,6 +82,12 @@ impl Workspace {
                 record.write_reports(&staging.join(below))
             },
         )
+    }
+
+    /// The record of the result that the out folder holds.
+    pub(super) fn earlier_result(&self) -> Option<Record> {
+        let is_own = self.out.own_files().contains(Path::new(report::FILES[0]));
+        Record::read(&self.out.folder).ok().filter(|earlier| is_own && earlier.has_result())
     }
 
     /// Fails now if publishing the reports, or `also`, would later be refused.

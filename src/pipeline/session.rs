@@ -3,12 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::leavings::Leavings;
 use super::trained::Trained;
 use super::{Workspace, gates};
 use crate::builder::{self, Builder, Runner, Site, Variant};
 use crate::error::{Result, usage};
-use crate::history::Shelf;
 use crate::process::own_output_files;
 use crate::profile::bundle::{self, Bundle};
 use crate::recipe::Recipe;
@@ -16,7 +14,7 @@ use crate::record::{Record, Subject};
 use crate::source::{Snapshot, Source};
 use crate::store::{Store, files};
 use crate::toolchain::{Missing, Phase, Request, Toolchain};
-use crate::workload::{Baseline, Workload, for_each_workload};
+use crate::workload::{Byproducts, Workload, for_each_workload};
 
 pub struct Session<'a> {
     pub workspace: &'a Workspace,
@@ -35,7 +33,7 @@ pub struct Session<'a> {
     pub snapshot: Snapshot,
     /// Found, but not yet set up.
     pub(super) workloads: Workloads,
-    leavings: Arc<Leavings>,
+    pub byproducts: Arc<Byproducts>,
     is_source: Box<dyn Fn(&Path) -> bool + Sync>,
 }
 
@@ -106,13 +104,15 @@ impl<'a> Session<'a> {
         apart.retain(|path| project.roots.iter().any(|root| path.starts_with(root) && path != root));
         let others: Vec<_> =
             store.footprint().into_iter().chain(recipe.history_folder()).chain(apart.clone()).collect();
-        let leavings = Arc::new(Leavings::read(&specs, store));
-        let left = leavings.clone();
-        let is_source =
-            move |path: &Path| !is_ours(path) && !others.iter().any(|other| other == path) && !left.has(path);
+        let byproducts = Arc::new(Byproducts::read(&specs, store));
+        let left = byproducts.clone();
+        let is_source = move |path: &Path| {
+            !is_ours(path) && !others.iter().any(|other| other == path) && !left.is_added(path)
+        };
         let inputs =
             workloads.all().into_iter().flat_map(|workload| workload.files.keys().cloned()).collect();
-        let is_apart = |path: &Path| !is_source(path) || Some(path) == recipe.origin.path();
+        let is_apart =
+            |path: &Path| !is_source(path) || byproducts.has(path) || Some(path) == recipe.origin.path();
         let snapshot = Snapshot::take(source.fetched.as_ref(), &project.roots, is_apart, inputs, store)?;
         // An input may include any file of the source, and a new build may come out as the old one did.
         for workload in workloads.train.iter_mut().chain(&mut workloads.held_out) {
@@ -131,7 +131,7 @@ impl<'a> Session<'a> {
             source,
             snapshot,
             workloads,
-            leavings,
+            byproducts,
             is_source,
         })
     }
@@ -174,7 +174,7 @@ impl<'a> Session<'a> {
         self.workspace.check_out_folder(&[&project.programs[..], &[bundle::FILE_NAME.into()]].concat())?;
         let usable = self.usable(record)?;
         super::factor::check_asked(self)?;
-        Shelf::of(&self.recipe).iter().try_for_each(|shelf| shelf.check_writable(&self.store().events))?;
+        self.workspace.check_publishing(&project.programs)?;
         record.tools.clone_from(&project.tools);
         record.subject = Some(self.subject(&project.programs));
         if !project.programs.is_empty() {
@@ -229,6 +229,7 @@ impl<'a> Session<'a> {
             return Ok(named);
         }
         let generic = self.release_build()?;
+        self.workspace.check_publishing(&generic.programs)?;
         record.subject = Some(self.subject(&generic.programs));
         Ok(generic)
     }
@@ -261,28 +262,19 @@ impl<'a> Session<'a> {
         let tried = self.store().events.stage("try the workloads", || {
             for_each_workload(&all, |workload| Ok(workload.baseline(generic, self.store())?.facts))
         })?;
-        all.iter().zip(&tried).try_for_each(|(workload, baseline)| self.disown(workload, baseline))?;
+        let (roots, was_there) =
+            (&self.builder.project().roots, |name: &str| self.snapshot.files.contains_key(name));
+        all.iter()
+            .copied()
+            .zip(&tried)
+            .try_for_each(|seen| self.byproducts.learn(seen, roots, was_there, self.store()))?;
         let tried: Vec<_> = tried.into_iter().map(|baseline| baseline.own).collect();
-        if !tried.iter().any(|own| own.compared) {
+        if !crate::workload::output_gate(&all, &tried).0.passed {
             gates::outputs(&all, &tried, record)?;
         }
         record.notes.extend(Trained::on(&workloads.train).flatters(&workloads.held_out));
         record.notes.extend(unnamed_programs(&all, generic));
         Ok(workloads)
-    }
-
-    /// Overlooks from now on the files that `workload` added to the user's source, and its logs there.
-    fn disown(&self, workload: &Workload, seen: &Baseline) -> Result<()> {
-        let is_added = |file: &PathBuf| {
-            let roots = self.builder.project().roots.iter();
-            let names: Vec<_> = roots.flat_map(|root| file.strip_prefix(root)).map(files::text_of).collect();
-            let was_there = names.iter().any(|name| self.snapshot.files.contains_key(name));
-            !names.is_empty()
-                && !file.starts_with(self.store().path(""))
-                && (!was_there || seen.logs().contains(file))
-        };
-        let written = seen.outputs.iter().chain(seen.logs()).flat_map(|file| files::real_path(file));
-        self.leavings.add(written.filter(is_added).collect(), &workload.spec, self.store())
     }
 }
 

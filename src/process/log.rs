@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use super::Cmd;
+use super::{Cmd, mask};
 use crate::error::{At, Result};
 
 /// The commands of one step, each followed by its output.
@@ -41,6 +41,8 @@ pub fn tail(path: &Path) -> String {
         file.read_to_end(&mut bytes)
     });
     let text = String::from_utf8_lossy(&bytes);
+    // A secret would not be known once it is cut.
+    let text = mask(&text);
     let own = text.lines().rev().take_while(|line| !line.starts_with(PROMPT));
     let mut lines: Vec<String> = own.take(LINES).map(|line| line.chars().take(WIDTH).collect()).collect();
     lines.reverse();

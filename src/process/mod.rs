@@ -21,7 +21,7 @@ pub use host::{cores, free_memory, is_disk_full, is_root, machine, own_output_fi
 pub use log::{Log, tail};
 pub use renames::rename_all;
 pub use running::{Ending, Outcome, Signal};
-pub use secrets::redact;
+pub use secrets::{conceal, mask, redact};
 pub use spread::spread;
 pub use strays::{RUN_FOLDER, end_daemons, end_orphans, owner};
 pub use supervisor::{Cancel, check_interrupt, stop_on_signals};
@@ -220,7 +220,7 @@ impl Cmd {
 
     /// `text` without this command's secrets.
     pub fn mask(&self, text: &str) -> String {
-        secrets::mask(text, &self.secrets())
+        secrets::mask_with(text, &self.secrets()).into()
     }
 
     /// Overwrites the secrets that this command printed to `log`, from `start` on.
@@ -252,7 +252,7 @@ impl Cmd {
 /// The command as it could be typed into a shell.
 impl fmt::Display for Cmd {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let quote = |word: &OsString| shell_words::quote(&redact(&word.to_string_lossy())).into_owned();
+        let quote = |word: &OsString| shell_words::quote(&mask(&word.to_string_lossy())).into_owned();
         for (name, variable) in &self.env {
             if let Variable::Shown(value) = variable {
                 write!(out, "{}={} ", name.display(), quote(value))?;

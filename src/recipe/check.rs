@@ -141,6 +141,13 @@ fn workload(spec: &WorkloadSpec) -> Result<()> {
     must(!spec.timeout.0.is_zero(), "timeout", "a time limit must be above 0")?;
     let one_check = spec.check == Check::Output || spec.check_command.is_none();
     must(one_check, "check-command", "give `check = \"status\"` or a `check-command`, not both")?;
+    let compares_files = spec.check == Check::Output
+        && spec.check_command.is_none()
+        && spec.server.is_none()
+        && spec.self_compile.is_none()
+        && !spec.is_cargo_test();
+    let advice = "no `outputs` are compared for a server, tests, `self-compile`, a `check-command` or `check = \"status\"`";
+    must(spec.outputs.is_none() || compares_files, "outputs", advice)?;
     for pattern in &spec.ignore {
         let pattern = regex::bytes::Regex::new(pattern);
         pattern.map_err(|error| {

@@ -14,7 +14,7 @@ use super::values::deserialize_from_text;
 use crate::store::files::text_of;
 
 /// `{name}` or `{name.part}`, unless it is a shell's `${name}`.
-static PLACEHOLDER: LazyLock<Regex> =
+pub(super) static PLACEHOLDER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(\$?)\{([A-Za-z]+(?:\.[\w.+-]+)?)\}").expect("valid"));
 
 const ALL: [&str; 21] = [

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use toml::{Table, Value};
 
+use super::command::PLACEHOLDER;
 use super::{Flags, Origin, Recipe, Role, WorkloadSpec, check};
 use crate::error::{Result, usage};
 use crate::store::files;
@@ -15,7 +16,7 @@ use crate::store::files;
 pub const FILE_NAME: &str = "pgoforge.toml";
 const MOST_BYTES: u64 = 1 << 20;
 /// Keys whose value is a path, which on the command line is relative to the current folder.
-const PATH_KEYS: [&str; 6] = ["path", "archive", "generic", "inputs", "depends", "stdin"];
+const PATH_KEYS: [&str; 7] = ["path", "archive", "generic", "inputs", "depends", "outputs", "stdin"];
 
 impl Recipe {
     /// Reads the recipe at `path`. A project folder need not hold one.
@@ -53,6 +54,7 @@ impl Recipe {
         overridden.extend((!flags.bench.is_empty()).then(|| "bench".into()));
         recipe.origin = origin.overriding(overridden);
         recipe.folder = file.parent().unwrap_or(file).into();
+        recipe.conceal_variables();
         recipe.train = recipe.workloads(Role::Train, flags)?;
         recipe.bench = recipe.workloads(Role::Bench, flags)?;
         name_workloads(recipe.train.iter_mut())?;
@@ -67,6 +69,15 @@ impl Recipe {
             recipe.bench = each.collect::<Result<Vec<_>>>()?.concat();
         }
         Ok(recipe)
+    }
+
+    /// A value with a placeholder is masked by the command that fills it in.
+    fn conceal_variables(&self) {
+        let of_workloads = self.train.iter().chain(&self.bench).flat_map(|spec| &spec.env);
+        let variables = self.build.env.iter().chain(of_workloads);
+        variables
+            .filter(|(_, value)| !PLACEHOLDER.is_match(value))
+            .for_each(|(name, value)| crate::process::conceal(name, value));
     }
 
     /// A name without a mode stands for all of them. A held-out workload hides a training one.

@@ -9,7 +9,7 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use toml::de::{DeTable, DeValue};
 
 use crate::error::Error;
-use crate::process::redact;
+use crate::process::mask;
 
 /// A table in a recipe file, or a flag.
 #[derive(Clone, Debug, Default)]
@@ -103,7 +103,7 @@ impl Origin {
         let (title, rest) = message.split_once('\n').unwrap_or((message, ""));
         let report = [Level::ERROR.no_name().primary_title(title).element(snippet)];
         let shown = format!("{}\n{rest}", Renderer::plain().term_width(4096).render(&report));
-        Error::Usage(redact(shown.trim_end()).into_owned())
+        Error::Usage(mask(shown.trim_end()).into_owned())
     }
 }
 

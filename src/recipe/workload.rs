@@ -40,6 +40,9 @@ pub struct WorkloadSpec {
     /// Globs of further files that it reads.
     #[serde(deserialize_with = "one_or_many")]
     pub depends: Vec<String>,
+    /// Globs of the files that it writes outside `{out}`. Without this key they are searched for.
+    #[serde(deserialize_with = "some_globs", skip_serializing_if = "Option::is_none")]
+    pub outputs: Option<Vec<String>>,
     pub stdin: Option<String>,
     pub env: BTreeMap<String, String>,
     /// Runs once for each input, and writes to `{data}`.
@@ -94,6 +97,10 @@ pub struct WorkloadSpec {
     pub origin: Origin,
 }
 
+fn some_globs<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Vec<String>>, D::Error> {
+    one_or_many(from).map(Some)
+}
+
 /// What sets a workload apart from the others that one table of the recipe gave.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Settled {
@@ -121,6 +128,7 @@ impl Default for WorkloadSpec {
             inputs: Vec::new(),
             generate: None,
             depends: Vec::new(),
+            outputs: None,
             stdin: None,
             env: BTreeMap::new(),
             setup: None,

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 pub use events::Event;
 pub(crate) use events::Events;
 pub use lab::{Bisection, Change, Combination, Effect, Growth, Point, Stop, Study, Sweep};
-pub use release::{Archive, Flags, Outputs, Published, Release};
+pub use release::{Archive, Flags, Outputs, Published, RecipeName, Release};
 pub use speed::{Benchmark, Comparison, Cost, Interval, PhaseResult, Verdict, Volume, WorkloadResult};
 
 /// The version of the record's layout. Fields may be added without changing it.

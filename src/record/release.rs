@@ -13,6 +13,10 @@ use super::Interval;
 pub struct Published {
     /// The files of the install tree, within the out folder.
     pub files: Vec<PathBuf>,
+    /// The folders of the install tree, each with its mode.
+    pub folders: BTreeMap<PathBuf, u32>,
+    /// The recipe that it was made from, whether or not the project has such a file.
+    pub recipe: Option<RecipeName>,
     /// The SHA-256 of its bundle.
     pub bundle: String,
     /// Whether a password or a query was taken out of a command in `flags`.
@@ -23,6 +27,16 @@ pub struct Published {
     pub apart: Vec<PathBuf>,
     /// What each workload gave.
     pub outputs: Vec<Outputs>,
+}
+
+/// What tells one project from another.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RecipeName {
+    /// One that comes with pgoforge.
+    Builtin(String),
+    /// One in a folder of the user's.
+    File(PathBuf),
 }
 
 /// What the command line adds to a recipe.

@@ -4,6 +4,7 @@ mod chart;
 mod document;
 mod html;
 mod markdown;
+mod masked;
 mod text;
 
 use std::path::Path;
@@ -67,8 +68,9 @@ impl Record {
     }
 
     pub(crate) fn write_reports(&self, folder: &Path) -> Result<()> {
-        files::write(&folder.join(FILES[0]), self.to_json())?;
-        self.draw(folder)
+        let record = self.masked();
+        files::write(&folder.join(FILES[0]), record.to_json())?;
+        record.draw(folder)
     }
 
     pub(crate) fn draw(&self, folder: &Path) -> Result<()> {

@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use bytesize::ByteSize;
@@ -21,7 +20,7 @@ pub const SOURCE_LIMIT: ByteSize = ByteSize::gib(16);
 const BLOCK: usize = 512 << 10;
 const MOST_ENTRIES: usize = 2_000_000;
 
-/// Writes the files under `root` to a `.tar.gz`, with no owners and one time for all.
+/// Writes the files and folders under `root` to a `.tar.gz`, with their modes, no owners and one time for all.
 pub fn pack(root: &Path, archive: &Path, time: u64) -> Result<()> {
     // Each thread holds a few blocks.
     pack_on(cores().min(16), root, archive, time)
@@ -34,10 +33,13 @@ fn pack_on(threads: usize, root: &Path, archive: &Path, time: u64) -> Result<()>
     let compressor =
         compressor.buffer_size(BLOCK).and_then(|own| own.num_threads(threads)).expect("neither is 0");
     let mut tar = tar::Builder::new(UntilFailure(Some(compressor.from_writer(file))));
-    let packed = files::walk(root).and_then(|names| {
-        names.iter().try_for_each(|name| {
+    let packed = files::folders(root).and_then(|mut modes| {
+        for name in files::walk(root)? {
+            modes.insert(name.clone(), files::mode(&root.join(name))?);
+        }
+        modes.iter().try_for_each(|(name, mode)| {
             check_interrupt()?;
-            append(&mut tar, &root.join(name), name, time).at("pack", root.join(name))
+            append(&mut tar, &root.join(name), (name, *mode), time).at("pack", root.join(name))
         })
     });
     // The compressor is finished on every path, because dropping it would panic on a full disk.
@@ -62,17 +64,27 @@ impl<W: io::Write> io::Write for UntilFailure<W> {
     }
 }
 
-fn append(tar: &mut tar::Builder<impl io::Write>, path: &Path, name: &Path, time: u64) -> io::Result<()> {
+fn append(
+    tar: &mut tar::Builder<impl io::Write>,
+    path: &Path,
+    (name, mode): (&Path, u32),
+    time: u64,
+) -> io::Result<()> {
     let facts = fs::symlink_metadata(path)?;
     let mut header = Header::new_gnu();
     header.set_mtime(time);
     header.set_uid(0);
     header.set_gid(0);
-    header.set_mode(if facts.permissions().mode() & 0o100 == 0 { 0o644 } else { 0o755 });
+    header.set_mode(mode);
     if facts.is_symlink() {
         header.set_entry_type(EntryType::Symlink);
         header.set_size(0);
         return tar.append_link(&mut header, name, fs::read_link(path)?);
+    }
+    if facts.is_dir() {
+        header.set_entry_type(EntryType::Directory);
+        header.set_size(0);
+        return tar.append_data(&mut header, name.join(""), io::empty());
     }
     header.set_size(facts.len());
     tar.append_data(&mut header, name, File::open(path)?)
@@ -88,7 +100,17 @@ pub fn unpack(archive: &Path, folder: &Path, limit: ByteSize) -> Result<()> {
         _ => Box::new(MultiGzDecoder::new(file)),
     };
     files::create_folder(folder)?;
-    extract(stream, folder, limit).map_err(|cause| usage!("could not unpack {}: {cause}", archive.display()))
+    extract(stream, folder, limit)
+        .map_err(|error| usage!("could not unpack {}: {}", archive.display(), why(&error)))
+}
+
+/// `tar` names the file that it was writing, and keeps the cause beneath that.
+fn why(error: &io::Error) -> String {
+    if error.kind() == io::ErrorKind::UnexpectedEof {
+        return "it is cut short\nCopy or download it again.".into();
+    }
+    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
+    causes.last().map_or_default(ToString::to_string)
 }
 
 fn extract(stream: impl Read, folder: &Path, limit: ByteSize) -> io::Result<()> {
@@ -123,12 +145,24 @@ mod tests {
             files::write_program(&at(tree).join("bin/app"), b"app").unwrap();
             files::write(&at(tree).join("numbers"), &numbers).unwrap();
             files::symlink("app".as_ref(), &at(tree).join("bin/alias")).unwrap();
+            files::create_folders(&at(tree), &[("var/empty".into(), 0o750)].into()).unwrap();
+            files::set_mode(&at(tree).join("numbers"), 0o600).unwrap();
             pack_on(threads, &at(tree), &at(&format!("{tree}.tar.gz")), 0).unwrap();
         }
         assert_eq!(fs::read(at("one.tar.gz")).unwrap(), fs::read(at("another.tar.gz")).unwrap());
         unpack(&at("one.tar.gz"), &at("back"), SOURCE_LIMIT).unwrap();
         assert_eq!(fs::read(at("back/bin/alias")).unwrap(), b"app");
         assert_eq!(fs::read_to_string(at("back/numbers")).unwrap(), numbers);
+        assert_eq!(
+            ["back/var/empty", "back/numbers"].map(|name| files::mode(&at(name)).unwrap()),
+            [0o750, 0o600]
+        );
+        let whole = fs::read(at("one.tar.gz")).unwrap();
+        for length in [5, whole.len() / 2, whole.len() - 4] {
+            files::write(&at("cut.tar.gz"), &whole[..length]).unwrap();
+            let refusal = unpack(&at("cut.tar.gz"), &at("cut"), SOURCE_LIMIT).unwrap_err();
+            assert!(refusal.to_string().contains("cut short"), "{length}: {refusal}");
+        }
         files::write(&at("one/more"), numbers.repeat(8)).unwrap();
         let full = pack(&at("one"), "/dev/full".as_ref(), 0).unwrap_err();
         assert!(full.to_string().contains("No space left"), "{full}");

@@ -1,5 +1,6 @@
 //! File operations whose errors name the file.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter, ErrorKind, Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -193,6 +194,51 @@ pub fn copy_tree_where(from: &Path, to: &Path, take: impl Fn(&Path, bool) -> boo
         batches[index].iter().try_for_each(|name| copy_to_new(&from.join(name), &to.join(name)))
     };
     spread(batches.len(), cores(), copy_batch).map(drop)
+}
+
+/// As [`copy_tree`], for an install tree: read-only files stay so, and folders keep their modes.
+pub fn copy_tree_exactly(from: &Path, to: &Path) -> Result<()> {
+    copy_tree(from, to)?;
+    walk(from)?.iter().try_for_each(|name| copy_mode(&from.join(name), &to.join(name)))?;
+    create_folders(to, &folders(from)?)
+}
+
+/// A link has no mode of its own.
+pub fn copy_mode(from: &Path, to: &Path) -> Result<()> {
+    if from.is_symlink() { Ok(()) } else { set_mode(to, mode(from)?) }
+}
+
+pub fn mode(path: &Path) -> Result<u32> {
+    Ok(fs::symlink_metadata(path).at("read", path)?.mode() & 0o7777)
+}
+
+pub fn set_mode(path: &Path, mode: u32) -> Result<()> {
+    fs::set_permissions(path, fs::Permissions::from_mode(mode)).at("set the mode of", path)
+}
+
+/// Folders, each with its mode.
+pub type Folders = BTreeMap<PathBuf, u32>;
+
+/// The folders under `root`, relative to it. A set-group-id bit is left out, since a folder inherits
+/// that from wherever it happens to be made.
+pub fn folders(root: &Path) -> Result<Folders> {
+    let mut found = Folders::new();
+    for entry in WalkDir::new(root).min_depth(1) {
+        let entry = entry.map_err(cause).at("list", root)?;
+        if entry.file_type().is_dir() {
+            let name = entry.path().strip_prefix(root).expect("under the root");
+            found.insert(name.into(), mode(entry.path())? & !0o2000);
+        }
+    }
+    Ok(found)
+}
+
+/// Makes each folder under `root`, with its mode. Its owner may always fill and remove it.
+pub fn create_folders(root: &Path, folders: &Folders) -> Result<()> {
+    folders.iter().try_for_each(|(name, mode)| {
+        create_folder(&root.join(name))?;
+        set_mode(&root.join(name), mode | 0o700)
+    })
 }
 
 /// The absolute path without links or `..`, also where its end does not exist yet.

@@ -11,6 +11,8 @@ use crate::record::Events;
 
 /// Lists the files in an out folder that pgoforge made, and so may replace, each with its digest.
 const MANIFEST: &str = ".pgoforge-files";
+/// Lists the empty folders that were published, if there are any.
+const EMPTY: &str = ".pgoforge-folders";
 const STAGING: &str = ".pgoforge-staging";
 const LOCK: &str = ".pgoforge-lock";
 
@@ -31,6 +33,11 @@ impl Out {
     /// The files here that pgoforge made, relative to the folder.
     pub fn own_files(&self) -> BTreeSet<PathBuf> {
         self.manifest().into_keys().collect()
+    }
+
+    fn empty_folders(&self) -> BTreeSet<PathBuf> {
+        let listed: Vec<PathBuf> = files::read_json(&self.folder.join(EMPTY)).unwrap_or_default();
+        listed.into_iter().filter(|folder| files::stays_inside(folder)).collect()
     }
 
     fn manifest(&self) -> BTreeMap<PathBuf, Digest> {
@@ -67,18 +74,18 @@ impl Out {
             path.strip_prefix(&folder).is_ok_and(|file| {
                 let set_aside = file.to_str().and_then(|name| name.rsplit_once(".changed-"));
                 own.contains(set_aside.map_or(file, |(name, _)| name.as_ref()))
-                    || [MANIFEST, STAGING, LOCK].iter().any(|name| file.starts_with(name))
+                    || [MANIFEST, EMPTY, STAGING, LOCK].iter().any(|name| file.starts_with(name))
             })
         }
     }
 
     /// Fails if publishing these files would cost the user one of theirs.
     pub fn check_free<'a>(&self, names: impl IntoIterator<Item = &'a Path>) -> Result<()> {
-        let own = self.own_files();
+        let (own, empty) = (self.own_files(), self.empty_folders());
         let holds_only_own = |folder: &Path| {
             let inside = files::walk(&self.folder.join(folder)).unwrap_or_default();
             let inside: Vec<_> = inside.iter().map(|file| folder.join(file)).collect();
-            !inside.is_empty()
+            (!inside.is_empty() || empty.iter().any(|own| own.starts_with(folder)))
                 && inside.iter().all(|file| own.contains(file))
                 && self.changed(&inside).is_ok_and(|changed| changed.is_empty())
         };
@@ -106,7 +113,7 @@ impl Out {
     }
 
     /// Publishes what `stage` writes, and removes those of pgoforge's earlier files that `outdated`
-    /// picks. Nothing here changes until every new file is whole and on this file system.
+    /// picks, except release archives. Nothing here changes until every new file is whole and on this file system.
     pub fn publish(
         &self,
         events: &Events,
@@ -125,7 +132,14 @@ impl Out {
     fn commit(&self, staging: &Path, outdated: impl Fn(&Path) -> bool, events: &Events) -> Result<()> {
         let mut new = files::walk(staging)?;
         self.check_free(new.iter().map(PathBuf::as_path))?;
+        let folders = files::folders(staging)?;
+        let is_empty =
+            |name: &&PathBuf| staging.join(name).read_dir().is_ok_and(|mut entries| entries.next().is_none());
+        let empty: BTreeSet<_> = folders.keys().filter(is_empty).cloned().collect();
+        self.check_free(empty.iter().filter(|name| !self.folder.join(name).is_dir()).map(PathBuf::as_path))?;
         let mut own = self.manifest();
+        let archives = release_archives(&own);
+        let outdated = |file: &Path| outdated(file) && !archives.contains(file);
         let fresh: BTreeMap<_, _> = new.iter().cloned().zip(digests(staging, &new)?).collect();
         let stale: Vec<_> =
             own.keys().filter(|file| outdated(file) && !fresh.contains_key(*file)).cloned().collect();
@@ -178,11 +192,42 @@ impl Out {
         check_interrupt()?;
         rename_all(&moves.concat()).at("move files into", &self.folder)?;
         stale.iter().for_each(|file| self.remove_empty_folders(file));
+        self.publish_folders(&folders, empty, outdated)?;
         for (file, aside) in asides {
             let (file, aside) = (file.display(), aside.display());
             events.say(format!("{file} was changed after it was published, and is kept as {aside}"));
         }
         Ok(())
+    }
+
+    /// Moving files into place leaves out the `empty` folders, and the modes of the `folders` that were
+    /// here already. One that holds the user's files too keeps the user's mode.
+    fn publish_folders(
+        &self,
+        folders: &files::Folders,
+        mut empty: BTreeSet<PathBuf>,
+        outdated: impl Fn(&Path) -> bool,
+    ) -> Result<()> {
+        for earlier in self.empty_folders() {
+            if !outdated(&earlier) {
+                empty.insert(earlier);
+            } else if !folders.contains_key(&earlier) {
+                self.remove_if_empty(&earlier);
+            }
+        }
+        let own = self.own_files();
+        for (name, mode) in folders {
+            let folder = self.folder.join(name);
+            files::create_folder(&folder)?;
+            if !folder.is_symlink()
+                && files::mode(&folder)? & !0o2000 != *mode
+                && files::walk(&folder)?.iter().all(|file| own.contains(&name.join(file)))
+            {
+                files::set_mode(&folder, *mode)?;
+            }
+        }
+        let list = self.folder.join(EMPTY);
+        if empty.is_empty() { files::remove(&list) } else { files::write_json(&list, &empty) }
     }
 
     /// Removes every file that pgoforge made here, and the folders that this leaves empty.
@@ -196,16 +241,32 @@ impl Out {
             let _ = fs::remove_file(self.folder.join(file));
             self.remove_empty_folders(file);
         }
-        [STAGING, MANIFEST, LOCK].iter().try_for_each(|name| files::remove(&self.folder.join(name)))?;
+        self.empty_folders().iter().for_each(|folder| self.remove_if_empty(folder));
+        [STAGING, MANIFEST, EMPTY, LOCK]
+            .iter()
+            .try_for_each(|name| files::remove(&self.folder.join(name)))?;
         let _ = fs::remove_dir(&self.folder);
         Ok(())
     }
 
     fn remove_empty_folders(&self, above: &Path) {
-        for folder in above.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty()) {
+        self.remove_if_empty(above.parent().unwrap_or(above));
+    }
+
+    /// Also the folders above `folder` that this leaves empty.
+    fn remove_if_empty(&self, folder: &Path) {
+        for folder in folder.ancestors().filter(|folder| !folder.as_os_str().is_empty()) {
             let _ = fs::remove_dir(self.folder.join(folder));
         }
     }
+}
+
+/// What `package` wrote: each archive at the top that has a sum beside it, and that sum.
+fn release_archives(own: &BTreeMap<PathBuf, Digest>) -> BTreeSet<PathBuf> {
+    let sums = own
+        .keys()
+        .filter(|file| file.iter().count() == 1 && files::name_of(file).ends_with(".tar.gz.sha256"));
+    sums.flat_map(|sum| [sum.with_extension(""), sum.clone()]).collect()
 }
 
 /// A `file` that the user changed, and a free name to keep it under.

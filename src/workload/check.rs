@@ -1,24 +1,22 @@
 //! Whether a variant does what the generic build does.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
+use super::deadline::GenericTimes;
 use super::parallel::in_turn;
+use super::parts::{Kind, Kinds, Parts, SECOND_STAGE, STREAMS, differing, leaves_enough, steady_digest};
 use super::rules::{Difference, Rules, Varying};
-use super::run::{NAMED_OUTPUT, WATCHED};
 use super::written::{TICK, Written};
 use super::{Conditions, Run, Workload};
 use crate::builder::Variant;
-use crate::error::{Result, survivable};
+use crate::error::{Error, Result, failed, survivable};
 use crate::recipe::{Check, Role};
 use crate::record::Outputs;
-use crate::store::{Digest, Key, Step, Store, files};
-
-const STATUS: &str = "the exit status";
-const STREAMS: [(&str, &str); 2] = [("standard output", "stdout"), ("standard error", "stderr")];
+use crate::store::{Key, Step, Store, files};
 
 /// A generic run that takes longer is repeated only to explain a difference.
 const QUICK: Duration = Duration::from_secs(5);
@@ -27,30 +25,29 @@ const RETRIES: (usize, Duration) = (40, Duration::from_secs(10));
 /// The most words whose figures are left out. Output with more is unsteady as a whole.
 const MOST_VARYING: usize = 8;
 
-/// The digest of each part of a run's output, by the name that messages give it. Empty streams are left out.
-type Parts = BTreeMap<String, Digest>;
-
 /// What the generic build does on one workload.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Baseline {
-    /// For each case: the parts, and those in which it differs from itself.
-    cases: Vec<(Parts, BTreeSet<String>)>,
-    #[serde(default)]
-    written: Written,
+    cases: Vec<Expected>,
+    pub(super) written: Written,
     /// The files outside the runs' own folders that were compared.
-    #[serde(default)]
-    pub outputs: BTreeSet<PathBuf>,
+    pub(super) outputs: BTreeSet<PathBuf>,
+    /// When its last run was over.
+    ended: SystemTime,
     /// The generic build against itself.
     pub own: Checked,
     /// One pass over the cases.
     pub seconds: f64,
 }
 
-impl Baseline {
-    /// The files that each run makes longer.
-    pub fn logs(&self) -> &BTreeSet<PathBuf> {
-        &self.written.logs
-    }
+/// What the generic build does on one case.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+struct Expected {
+    parts: Parts,
+    /// The parts in which it differs from itself.
+    unsteady: Kinds,
+    /// With `before` and `check-command`.
+    time: Duration,
 }
 
 /// How a variant did on one workload.
@@ -62,8 +59,8 @@ pub struct Checked {
     /// The words whose figures, such as times, were left out for the same reason.
     #[serde(default)]
     pub varying: Varying,
-    /// False if that left nothing to compare.
-    pub compared: bool,
+    /// By how many the cases in which that left too little to compare outnumber the others.
+    uncompared_lead: isize,
     /// The highest peak memory of any case.
     pub memory: u64,
     /// What each case gave.
@@ -72,17 +69,24 @@ pub struct Checked {
 }
 
 impl Checked {
-    fn of_case(parts: &Parts, unsteady: &BTreeSet<String>, memory: u64) -> Self {
-        let compared =
-            unsteady.is_empty() || parts.keys().any(|part| part != STATUS && !unsteady.contains(part));
-        Self { unsteady: unsteady.clone(), compared, memory, ..Self::default() }
+    fn of_case(parts: &Parts, unsteady: &Kinds, memory: u64) -> Self {
+        let uncompared_lead = if leaves_enough(parts, unsteady) { -1 } else { 1 };
+        Self { unsteady: unsteady.keys().cloned().collect(), uncompared_lead, memory, ..Self::default() }
+    }
+
+    /// Whether at least half of the cases left enough to compare.
+    pub(super) fn is_compared(&self) -> bool {
+        self.uncompared_lead <= 0
+    }
+
+    /// Whether the generic compiler builds a different second stage each time.
+    pub fn has_unsteady_stage(&self) -> bool {
+        self.unsteady.contains(SECOND_STAGE)
     }
 
     /// Whether `workload` gave nothing to compare but its exit status.
-    pub fn is_by_status(&self, workload: &Workload) -> bool {
-        self.compared
-            && workload.spec.check_command.is_none()
-            && self.parts.iter().all(|parts| parts.len() == 1)
+    pub(super) fn is_by_status(&self, workload: &Workload) -> bool {
+        workload.spec.check_command.is_none() && self.parts.iter().all(|parts| parts.len() == 1)
     }
 
     /// What a record keeps, so that a copy of the variant can be checked with no generic build at hand.
@@ -101,7 +105,7 @@ impl Checked {
         self.parts.extend(other.parts);
         Self {
             fault: self.fault.or(other.fault),
-            compared: self.compared || other.compared,
+            uncompared_lead: self.uncompared_lead + other.uncompared_lead,
             memory: self.memory.max(other.memory),
             ..self
         }
@@ -109,45 +113,40 @@ impl Checked {
 }
 
 impl Workload {
-    /// Tries every case with the generic build, twice where that is quick.
+    /// Tries every case with the generic build, twice where that is quick. From then on, a run of
+    /// another variant is ended once it has taken many times as long.
     pub fn baseline(&self, generic: &Variant, store: &Store) -> Result<Step<Baseline>> {
-        self.step(Key::new("baseline").with(&self.key).with(self.name()), generic, store, |_| {
-            let began = SystemTime::now();
-            std::thread::sleep(TICK);
-            let mut whole = self.observe(generic, Varying::new(), Written::default(), store)?;
-            if self.may_write_unasked(&whole) {
-                let written = self.written(began, generic, store)?;
-                match written.any() {
-                    true => whole = self.observe(generic, Varying::new(), written, store)?,
-                    false => whole.written = written,
-                }
-            }
-            let Some(index) = whole.cases.iter().position(|(_, unsteady)| !unsteady.is_empty()) else {
-                return Ok(whole);
-            };
-            let varying = in_turn(whole.written.any(), || self.varying_words(index, generic, store))?;
-            if varying.is_empty() {
-                return Ok(whole);
-            }
-            // A stream that holds nothing but such figures is no steadier for losing them.
-            let rest = self.observe(generic, varying, whole.written.clone(), store)?;
-            let keeps_its_parts =
-                rest.cases.iter().zip(&whole.cases).all(|(rest, whole)| rest.0.len() == whole.0.len());
-            Ok(if keeps_its_parts && rest.own.unsteady.len() < whole.own.unsteady.len() {
-                rest
-            } else {
-                whole
-            })
-        })
+        let step =
+            self.step(Key::new("baseline").with(&self.key).with(self.name()), generic, store, |_| {
+                self.try_out(generic, store).map(|baseline| Baseline { ended: SystemTime::now(), ..baseline })
+            })?;
+        self.generic_times.get_or_init(|| GenericTimes {
+            generic: generic.digest.clone(),
+            cases: step.facts.cases.iter().map(|case| case.time).collect(),
+        });
+        Ok(step)
     }
 
-    /// Whether nothing says where its files go, so that they must be looked for.
-    fn may_write_unasked(&self, seen: &Baseline) -> bool {
-        let spec = &self.spec;
-        let is_told = spec.mentions("out")
-            || spec.self_compile.is_some()
-            || seen.cases.iter().any(|(parts, _)| parts.contains_key(NAMED_OUTPUT));
-        self.compares_output() && spec.server.is_none() && !is_told
+    fn try_out(&self, generic: &Variant, store: &Store) -> Result<Baseline> {
+        let began = SystemTime::now();
+        std::thread::sleep(TICK);
+        let mut whole = self.observe(generic, Varying::new(), Written::default(), store)?;
+        let written = self.written(began, generic, store)?;
+        if written.needs_turns() {
+            whole = self.observe(generic, Varying::new(), written, store)?;
+        }
+        let Some(index) = whole.cases.iter().position(|case| !case.unsteady.is_empty()) else {
+            return Ok(whole);
+        };
+        let varying = in_turn(whole.written.needs_turns(), || self.varying_words(index, generic, store))?;
+        if varying.is_empty() {
+            return Ok(whole);
+        }
+        // A stream that holds nothing but such figures is no steadier for losing them.
+        let rest = self.observe(generic, varying, whole.written.clone(), store)?;
+        let keeps_its_parts =
+            rest.cases.iter().zip(&whole.cases).all(|(rest, whole)| rest.parts.len() == whole.parts.len());
+        Ok(if keeps_its_parts && rest.own.unsteady.len() < whole.own.unsteady.len() { rest } else { whole })
     }
 
     fn observe(
@@ -158,29 +157,31 @@ impl Workload {
         store: &Store,
     ) -> Result<Baseline> {
         let rules = self.rules(generic, &varying, store);
-        let cases = self.for_each_case_where(written.any(), |index| {
+        let cases = self.for_each_case_where(written.needs_turns(), |index| {
             let observe = || {
                 let run = self.checked_run(index, generic, store, measured(written.of(index)))?;
-                Ok((run.parts(&rules)?, run.outcome, run.written_elsewhere.clone()))
+                Ok((run.parts(&rules)?, run.outcome, run.files_written_elsewhere()))
             };
+            let began = Instant::now();
             let (parts, outcome, elsewhere) = observe()?;
-            let repeat = outcome.wall < QUICK && self.compares_output();
-            let unsteady = if repeat { differing(&parts, &observe()?.0) } else { BTreeSet::new() };
-            Ok(((parts, unsteady, outcome), elsewhere))
+            let (time, repeat) = (began.elapsed(), outcome.wall < QUICK && self.compares_output());
+            let unsteady = if repeat { differing(&parts, &observe()?.0) } else { Kinds::new() };
+            Ok((Expected { parts, unsteady, time }, outcome, elsewhere))
         })?;
-        let (cases, elsewhere): (Vec<_>, Vec<_>) = cases.into_iter().unzip();
+        let (cases, outcomes, elsewhere): (Vec<_>, Vec<_>, Vec<_>) = cases.into_iter().collect();
         // A file that another program happened to write is not written again.
         for (files, seen) in written.outputs.iter_mut().zip(&elsewhere) {
-            files.retain(|file| seen.contains_key(&self.part_of(file)));
+            files.retain(|file| seen.contains(file));
         }
-        let each =
-            cases.iter().map(|(parts, unsteady, outcome)| Checked::of_case(parts, unsteady, outcome.memory));
+        let each = cases.iter().zip(&outcomes);
+        let each = each.map(|(case, outcome)| Checked::of_case(&case.parts, &case.unsteady, outcome.memory));
         Ok(Baseline {
             own: each.fold(Checked { varying, ..Checked::default() }, Checked::and),
-            seconds: cases.iter().map(|(_, _, outcome)| outcome.wall.as_secs_f64()).sum(),
-            cases: cases.into_iter().map(|(parts, unsteady, _)| (parts, unsteady)).collect(),
-            outputs: elsewhere.into_iter().flat_map(BTreeMap::into_values).collect(),
+            seconds: outcomes.iter().map(|outcome| outcome.wall.as_secs_f64()).sum(),
+            cases,
+            outputs: elsewhere.into_iter().flatten().collect(),
             written,
+            ended: SystemTime::now(),
         })
     }
 
@@ -191,7 +192,7 @@ impl Workload {
         // A coarse clock may give the same figure twice.
         for _ in 0..3 {
             let again = run()?;
-            for (part, file) in STREAMS {
+            for (part, file, _) in STREAMS {
                 for _ in varying.get(part).map_or(0, BTreeSet::len)..MOST_VARYING {
                     let rules = self.rules(generic, &varying, store);
                     let found = Difference::first(
@@ -228,21 +229,24 @@ impl Workload {
             let varying = baseline.facts.own.varying.clone();
             let rules = [variant, generic].map(|variant| self.rules(variant, &varying, store));
             // The first fault is an error here, so that the remaining cases are not run.
-            let written = &baseline.facts.written;
-            let each = survivable(self.for_each_case_where(written.any(), |index| {
-                let (expected, unsteady) = &baseline.facts.cases[index];
+            let Baseline { cases, written, ended, .. } = &baseline.facts;
+            let each = self.for_each_case_where(written.needs_turns(), |index| {
+                let Expected { parts: expected, unsteady, .. } = &cases[index];
                 let run = self.checked_run(index, variant, store, measured(written.of(index)))?;
                 let (parts, memory) = (run.parts(&rules[0])?, run.outcome.memory);
                 run.second_stage().iter().try_for_each(|stage| files::copy(stage, &folder.join("stage")))?;
                 let mut unsteady = unsteady.clone();
-                if !differing(expected, &parts).is_subset(&unsteady) {
+                if differing(expected, &parts).keys().any(|part| !unsteady.contains_key(part)) {
                     self.explain(run, (&parts, written.of(index)), generic, &rules, &mut unsteady)?;
                 }
                 Ok(Checked { parts: vec![parts], ..Checked::of_case(expected, &unsteady, memory) })
-            }))?;
-            Ok(match each {
+            });
+            let each = each.and_then(|each| {
+                self.check_other_files((written, *ended), [variant, generic], &rules, store).map(|()| each)
+            });
+            Ok(match survivable(each)? {
                 Ok(each) => each.into_iter().fold(Checked { varying, ..Checked::default() }, Checked::and),
-                Err(fault) => Checked { fault: Some(fault), compared: true, ..Checked::default() },
+                Err(fault) => Checked { fault: Some(fault), ..Checked::default() },
             })
         })?;
         // The cause of a fault may be outside all that the key covers, so the next run looks again.
@@ -256,15 +260,13 @@ impl Workload {
     pub fn repeat(&self, recorded: &Outputs, variant: &Variant, store: &Store) -> Result<()> {
         let rules = self.rules(variant, &recorded.varying, store);
         if recorded.digests.len() != self.cases.len() {
-            return Err(crate::error::failed!("workload `{}` has other inputs than in the run", self.name()));
+            return Err(failed!("workload `{}` has other inputs than in the run", self.name()));
         }
         let each = self.for_each_case(|index| {
             let parts = self.checked_run(index, variant, store, Conditions::default())?.parts(&rules)?;
             match steady_digest(&parts, &recorded.unsteady) == recorded.digests[index] {
                 true => Ok(()),
-                false => {
-                    Err(crate::error::failed!("{} gives other output than in the run", self.describe(index)))
-                }
+                false => Err(failed!("{} gives other output than in the run", self.describe(index))),
             }
         });
         each.map(drop)
@@ -277,7 +279,7 @@ impl Workload {
         (parts, watch): (&Parts, &[PathBuf]),
         generic: &Variant,
         rules: &[Rules; 2],
-        unsteady: &mut BTreeSet<String>,
+        unsteady: &mut Kinds,
     ) -> Result<()> {
         let (index, store, name) = (run.index, run.store, run.variant.name.clone());
         let status = run.outcome.ending;
@@ -289,102 +291,53 @@ impl Workload {
                 self.checked_run(index, generic, store, Conditions { watch, ..Conditions::default() })?;
             let now = again.parts(&rules[1])?;
             unsteady.extend(differing(first.get_or_insert_with(|| now.clone()), &now));
-            let Some(part) = differing(&now, parts).difference(unsteady).next().cloned() else { break };
+            let mut left = differing(&now, parts).into_iter();
+            let Some((part, kind)) = left.find(|(part, _)| !unsteady.contains_key(part)) else { break };
             if attempt < 2 || (attempt < RETRIES.0 && began.elapsed() < RETRIES.1) {
                 continue;
             }
-            let shown = match (part.as_str(), again.files()?.get(&part), files.get(&part)) {
-                (STATUS, ..) => [again.outcome.ending, status].map(|ending| ending.to_string()),
-                (_, Some(theirs), Some(ours)) => {
-                    Difference::first(&part, [(theirs, &rules[1]), (ours, &rules[0])])?
-                        .map(|found| {
-                            found
-                                .shown(|line| again.cmd.iter().fold(line.into(), |line, cmd| cmd.mask(&line)))
-                        })
-                        .unwrap_or_default()
+            let shown = match (kind, again.files()?.get(&part), files.get(&part)) {
+                (Kind::Status, ..) => [again.outcome.ending, status].map(|ending| ending.to_string()),
+                (_, Some((_, theirs)), Some((_, ours))) => {
+                    let mode =
+                        |parts: &Parts| parts.get(&part).and_then(|part| part.mode).unwrap_or_default();
+                    match Difference::first(&part, [(theirs, &rules[1]), (ours, &rules[0])])? {
+                        Some(found) => found
+                            .shown(|line| again.cmd.iter().fold(line.into(), |line, cmd| cmd.mask(&line))),
+                        None => [&now, parts].map(|parts| format!("mode {:o}", mode(parts))),
+                    }
                 }
                 (_, theirs, ours) => [theirs.is_some(), ours.is_some()]
                     .map(|made| if made { "made" } else { "missing" }.into()),
             };
-            let described = self.describe(index);
-            let advice = match part.starts_with(WATCHED) {
-                true => "\nIf that file is no output, have it written to `{scratch}`.",
-                false => "",
-            };
-            return Err(crate::error::failed!(
-                "{described}: {part} differs\n  generic: {}\n  {name}: {}{advice}",
-                shown[0],
-                shown[1]
-            ));
+            return Err(self.difference(index, (&part, kind), &name, &shown));
         }
         files::remove(&kept)
     }
 
-    fn compares_output(&self) -> bool {
+    /// `shown` is what the generic build gave, and then what the variant of this `name` did.
+    pub(super) fn difference(
+        &self,
+        index: usize,
+        (part, kind): (&str, Kind),
+        name: &str,
+        shown: &[String; 2],
+    ) -> Error {
+        let ([generic, other], described) = (shown, self.describe(index));
+        let error = failed!("{described}: {part} differs\n  generic: {generic}\n  {name}: {other}");
+        match kind {
+            Kind::Found => error.advise(
+                "If that file is no output, have it written to `{scratch}`, or list those that are in `outputs`.",
+            ),
+            _ => error,
+        }
+    }
+
+    pub(super) fn compares_output(&self) -> bool {
         self.spec.check == Check::Output && self.spec.check_command.is_none() && self.is_timed()
-    }
-}
-
-impl Run<'_> {
-    /// Moves its files out of the way of the next run of this case. Gives their folder, and each part's file.
-    fn set_aside(self) -> Result<(PathBuf, BTreeMap<String, PathBuf>)> {
-        let (kept, mut parts) = (self.folder.with_extension("earlier"), self.files()?);
-        files::remove(&kept)?;
-        files::rename(&self.folder, &kept)?;
-        for (number, file) in parts.values_mut().enumerate() {
-            let moved = file.strip_prefix(&self.folder).ok().map(|name| kept.join(name));
-            let copy = kept.join(format!("elsewhere-{number}"));
-            *file = moved.map_or_else(|| files::copy(file, &copy).map(|()| copy), Ok)?;
-        }
-        Ok((kept, parts))
-    }
-
-    /// The file that holds each part of the output.
-    fn files(&self) -> Result<BTreeMap<String, PathBuf>> {
-        let out = self.folder.join("out");
-        let written = if out.exists() { files::walk(&out)? } else { Vec::new() };
-        let written = written.into_iter().map(|file| (format!("{{out}}/{}", file.display()), out.join(file)));
-        let streams = STREAMS.map(|(part, file)| (part.to_string(), self.folder.join(file)));
-        let stage = self.second_stage().map(|stage| ("the second-stage compiler".into(), stage));
-        Ok(written.chain(streams).chain(stage).chain(self.written_elsewhere.clone()).collect())
-    }
-
-    fn parts(&self, rules: &Rules) -> Result<Parts> {
-        let spec = &self.workload.spec;
-        if let Some(stage) = self.second_stage().filter(|stage| !stage.is_file()) {
-            return Err(crate::error::failed!(
-                "{} made no {}",
-                self.workload.describe(self.index),
-                files::name_of(&stage)
-            ));
-        }
-        spec.check_command.iter().try_for_each(|command| self.aside(command))?;
-        let mut parts =
-            Parts::from([(STATUS.into(), Key::new("status").with(&self.outcome.ending.code()).digest())]);
-        for (part, file) in if self.workload.compares_output() { self.files()? } else { BTreeMap::new() } {
-            if file.is_symlink() {
-                parts.insert(part, Digest::of_entry(&file)?);
-            } else if let (digest, has_text) = rules.digest(&part, &file)?
-                && (has_text || !part.starts_with("standard"))
-            {
-                parts.insert(part, digest);
-            }
-        }
-        Ok(parts)
     }
 }
 
 fn measured(watch: &[PathBuf]) -> Conditions<'_> {
     Conditions { exact_memory: true, watch, ..Conditions::default() }
-}
-
-/// Watched files are left out, because only the generic build shows where they are.
-fn steady_digest(parts: &Parts, unsteady: &BTreeSet<String>) -> String {
-    let steady: Vec<_> =
-        parts.iter().filter(|(part, _)| !unsteady.contains(*part) && !part.starts_with(WATCHED)).collect();
-    Key::new("output").with(&steady).digest().short().into()
-}
-
-fn differing(one: &Parts, other: &Parts) -> BTreeSet<String> {
-    one.keys().chain(other.keys()).filter(|part| one.get(*part) != other.get(*part)).cloned().collect()
 }

@@ -30,6 +30,10 @@ pub(super) fn check_commands(spec: &WorkloadSpec, places: &Places, programs: &[P
     {
         for_setup = for_setup.with(name, "");
     }
+    let mut outputs = spec.outputs.iter().flatten();
+    outputs.try_for_each(|text| {
+        for_setup.check(text).map_err(|message| spec.origin.at("outputs").error(message))
+    })?;
     let for_runs = for_setup.clone().with("out", "").with("scratch", "");
     let for_checks = for_runs.clone().with("stdout", "");
     for (key, command) in spec.commands() {

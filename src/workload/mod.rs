@@ -1,9 +1,13 @@
 //! Workloads: commands, corpora, generated inputs and output checks.
 
+mod byproducts;
 mod check;
+mod deadline;
+mod gate;
 mod generate;
 mod inputs;
 mod parallel;
+mod parts;
 mod rules;
 mod run;
 mod template;
@@ -12,11 +16,15 @@ mod written;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use byproducts::Byproducts;
 pub use check::{Baseline, Checked};
+use deadline::GenericTimes;
+pub use gate::output_gate;
 use generate::Generated;
 pub use inputs::matching_files;
 pub use parallel::for_each_workload;
@@ -53,6 +61,8 @@ pub struct Workload {
     pub volume: Option<Volume>,
     /// The workload whose `{out}` this one runs.
     compiled_by: Option<Box<Workload>>,
+    /// Known once its baseline is.
+    generic_times: Arc<OnceLock<GenericTimes>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -114,6 +124,7 @@ impl Workload {
             is_for_others: false,
             volume,
             compiled_by: None,
+            generic_times: Arc::default(),
         };
         if let Some(compile) = &spec.compiled_by {
             // Its own name keeps its folders apart from those of the workload that times the compiling.
@@ -184,6 +195,7 @@ impl Workload {
         source: Option<(&Source, &Digest)>,
         store: &Store,
     ) -> Result<()> {
+        self.generic_times = Arc::default();
         if !generic.tree.starts_with(store.path("steps")) {
             self.depend_on(&generic.surroundings());
         }
@@ -211,7 +223,7 @@ impl Workload {
                 source.iter().try_for_each(|(source, _)| self.copy_source(source, &data))?;
                 let Some(setup) = &self.spec.setup else { continue };
                 let case = Case { data: Some(data.clone()), ..case.clone() };
-                let places = self.places_for(&case, generic, &[]);
+                let places = self.places_for(&case, generic, &[], store)?;
                 let cmd = self.command(
                     setup.words(),
                     &places,
@@ -251,7 +263,8 @@ impl Workload {
     /// Whether it would get in another run's way.
     pub fn is_serial(&self) -> bool {
         let spec = &self.spec;
-        spec.serial || spec.server.is_some() || spec.is_cargo_test() || spec.shared_output().is_some()
+        let shares_files = spec.shared_output().is_some() || spec.outputs.iter().flatten().next().is_some();
+        spec.serial || spec.server.is_some() || spec.is_cargo_test() || shares_files
     }
 
     /// The workload, and the input where it has several.

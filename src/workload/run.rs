@@ -1,16 +1,17 @@
 //! One run of one case against one variant.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+use super::parts::{Kind, PartFiles};
 use super::{Case, Workload};
 use crate::builder::Variant;
 use crate::error::{At, Error, Result, failed, survivable};
-use crate::process::{Cmd, Limits, Outcome, RUN_FOLDER, Signal, free_memory, tail};
+use crate::process::{Cmd, Ending, Limits, Outcome, RUN_FOLDER, Signal, free_memory, tail};
 use crate::recipe::{CommandLine, Places, Role, Server};
 use crate::store::{Key, Store, files};
 use crate::toolchain::SAVE_AND_DIE;
@@ -25,16 +26,15 @@ const MOST_SEARCHED: u64 = 16 << 20;
 const GRACE: Duration = Duration::from_secs(10);
 
 /// The part of the output that `-o` names.
-pub(super) const NAMED_OUTPUT: &str = "the file that it writes";
-
-/// How the name of each other file outside a run's folders begins.
-pub(super) const WATCHED: &str = "the file `";
+const NAMED_OUTPUT: &str = "the file that it writes";
 
 /// What a run is for, beyond its output and its time.
 #[derive(Clone, Copy, Default)]
 pub struct Conditions<'a> {
     /// Sends an instrumented variant's counts somewhere.
     pub collect: &'a [(String, String)],
+    /// Gives the run the time of an instrumented one, though it needs no `collect`.
+    pub is_instrumented: bool,
     /// Costs a millisecond, so timed runs go without.
     pub exact_memory: bool,
     /// Files outside the run's folders that are output if it writes them.
@@ -52,7 +52,9 @@ pub struct Run<'a> {
     /// For a program: the folder that it was compiled into.
     pub(super) emitted: Option<PathBuf>,
     /// Of the watched files and the one that `-o` names, those that this run wrote, each by its name in messages.
-    pub(super) written_elsewhere: BTreeMap<String, PathBuf>,
+    pub(super) written_elsewhere: PartFiles,
+    /// For each of its commands but a server.
+    time_limit: Duration,
     /// False for a phase's command, which need not print what the whole does.
     is_whole: bool,
     places: Places,
@@ -61,10 +63,19 @@ pub struct Run<'a> {
 
 impl Workload {
     /// `collect` is for a runner that must be told the variables which it is to pass on.
-    pub(super) fn places_for(&self, case: &Case, variant: &Variant, collect: &[(String, String)]) -> Places {
-        let variables = collect.iter().map(|(name, value)| format!("{name}={value}")).collect();
-        let for_runner = Places::default().with_words("env", variables).with("folder", &self.spec.folder);
-        let places = variant.places_behind(&for_runner.fill_words(&self.runner.words), self.places.clone());
+    pub(super) fn places_for(
+        &self,
+        case: &Case,
+        variant: &Variant,
+        collect: &[(String, String)],
+        store: &Store,
+    ) -> Result<Places> {
+        Ok(self.places_of(case, variant, &self.runner.front(collect, &self.spec.folder, store)?))
+    }
+
+    /// With these words of a `runner` in front of each program.
+    pub(super) fn places_of(&self, case: &Case, variant: &Variant, runner: &[String]) -> Places {
+        let places = variant.places_behind(runner, self.places.clone());
         let given = [("input", &case.input), ("data", &case.data)];
         let given = given.into_iter().filter_map(|(name, path)| Some((name, path.as_ref()?)));
         given.fold(places, |places, (name, path)| places.with(name, path))
@@ -72,11 +83,7 @@ impl Workload {
 
     /// One of the workload's commands. It does not train unless it is told to.
     pub(super) fn command(&self, words: &[String], places: &Places, variant: &Variant, folder: &Path) -> Cmd {
-        let limits = Limits {
-            time: Some(self.spec.timeout.0),
-            memory: Some(self.spec.memory.map_or(*MOST_MEMORY, |size| size.0)),
-            output: Some(MOST_OUTPUT),
-        };
+        let limits = self.limits(self.spec.timeout.0);
         let mut cmd = Cmd::from_words(places.fill_words(words)).folder(folder).limits(limits);
         // A backtrace shows inlining, and so differs between builds that both work.
         cmd = cmd
@@ -90,6 +97,11 @@ impl Workload {
             }
             None => cmd,
         }
+    }
+
+    fn limits(&self, time: Duration) -> Limits {
+        let memory = self.spec.memory.map_or(*MOST_MEMORY, |size| size.0);
+        Limits { time: Some(time), memory: Some(memory), output: Some(MOST_OUTPUT) }
     }
 
     /// Runs case number `index`, however it ends. Its folders have the same paths for every variant and command.
@@ -122,7 +134,7 @@ impl Workload {
             .filter(is_used)
             .try_for_each(|name| files::create_folder(&folder.join(name)))?;
         let places = self
-            .places_for(case, variant, conditions.collect)
+            .places_for(case, variant, conditions.collect, store)?
             .with("out", emitted.clone().unwrap_or(folder.join("out")))
             .with("scratch", folder.join("scratch"));
         let mut run = Run {
@@ -133,7 +145,8 @@ impl Workload {
             store,
             folder,
             emitted,
-            written_elsewhere: BTreeMap::new(),
+            written_elsewhere: PartFiles::new(),
+            time_limit: self.time_limit(index, variant, conditions),
             is_whole: phase.is_none(),
             places,
             cmd: None,
@@ -146,17 +159,20 @@ impl Workload {
         let mut cmd = match &case.harness {
             Some(tests) => self
                 .command(&tests.words, &run.places, variant, &tests.folder)
+                .limits(self.limits(run.time_limit))
                 .hidden_env(tests.aim_at(variant)?),
             None => run.command(phase.unwrap_or(&self.spec.run)),
         };
         let stdin = self.spec.stdin.as_ref().map(|file| run.working_folder().join(run.places.fill(file)));
         cmd = cmd.stdin(stdin).hidden_env(conditions.collect.iter().cloned());
         let shared = self.spec.shared_output().map(|file| run.working_folder().join(run.places.fill(file)));
-        let watched = conditions.watch.iter().map(|file| (self.part_of(file), file.clone()));
-        let watched = watched.chain(shared.map(|file| (NAMED_OUTPUT.into(), file)));
+        let shared = shared.map(|file| files::real_path(&file)).transpose()?;
+        let watched = conditions.watch.iter().filter(|file| Some(*file) != shared.as_ref());
+        let watched = watched.map(|file| (self.part_of(file), file.clone()));
+        let watched = watched.chain(shared.clone().map(|file| ((NAMED_OUTPUT.into(), Kind::Asked), file)));
         let watched: Vec<_> = watched.map(|(part, file)| (files::stamp(&file), part, file)).collect();
         let (outcome, cmd) = match &self.spec.server {
-            Some(server) => run.serve(&cmd, server, conditions)?,
+            Some(server) => run.serve(&cmd.limits(self.limits(self.spec.timeout.0)), server, conditions)?,
             None if conditions.exact_memory => {
                 (run.finish(&cmd.clone().launched_by(&store.launcher(), run.folder.join("usage")))?, cmd)
             }
@@ -165,13 +181,8 @@ impl Workload {
         (run.outcome, run.cmd) = (outcome, Some(cmd));
         let written =
             watched.into_iter().filter(|(before, _, file)| file.is_file() && files::stamp(file) != *before);
-        run.written_elsewhere = written.map(|(_, part, file)| (part, file)).collect();
+        run.written_elsewhere = written.map(|(_, (part, kind), file)| (part, (kind, file))).collect();
         Ok(run)
-    }
-
-    /// A watched file's name in messages.
-    pub(super) fn part_of(&self, file: &Path) -> String {
-        format!("{WATCHED}{}`", file.strip_prefix(&self.spec.folder).unwrap_or(file).display())
     }
 }
 
@@ -193,6 +204,10 @@ impl Run<'_> {
             Some(code) => {
                 error.advise(format!("If that is meant to happen, add {code} to the workload's `status`."))
             }
+            None if matches!(self.outcome.ending, Ending::OutOfTime(limit) if limit < spec.timeout.0) => {
+                error
+                    .advise("That is many times as long as the generic build takes, so it was taken to hang.")
+            }
             None => error,
         })
     }
@@ -209,6 +224,10 @@ impl Run<'_> {
             text.push(b'\n');
         }
         Ok(text)
+    }
+
+    pub(super) fn files_written_elsewhere(&self) -> BTreeSet<PathBuf> {
+        self.written_elsewhere.values().map(|(_, file)| file.clone()).collect()
     }
 
     /// Where the subject, compiling itself, left the second-stage compiler.
@@ -234,7 +253,7 @@ impl Run<'_> {
     fn command(&self, line: &CommandLine) -> Cmd {
         let places = self.places.clone().with("stdout", self.folder.join("stdout"));
         let cmd = self.workload.command(line.words(), &places, self.variant, &self.working_folder());
-        let cmd = cmd.hidden_env([(RUN_FOLDER, &self.folder)]);
+        let cmd = cmd.limits(self.workload.limits(self.time_limit)).hidden_env([(RUN_FOLDER, &self.folder)]);
         if self.workload.spec.self_compile.is_none() {
             return cmd;
         }

@@ -1,4 +1,4 @@
-//! Finding the files that a command writes with no word of where, such as `a.out` or `NAME.class`.
+//! The files that a workload writes outside its run's folders, such as `a.out` or `NAME.class`.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
@@ -7,12 +7,14 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use super::parallel::in_turn;
+use super::parts::{Kind, Parts, differing};
+use super::rules::Rules;
 use super::{Conditions, Workload, inputs};
 use crate::builder::Variant;
 use crate::error::Result;
 use crate::process::own_output_files;
 use crate::source::is_source_folder;
-use crate::store::{Store, files};
+use crate::store::{Digest, Store, files};
 
 /// The search goes nearest first, and takes up no further folder after this many entries.
 const MOST_SEARCHED: usize = 20_000;
@@ -23,12 +25,18 @@ const MOST_OF_A_KIND: usize = 64;
 /// File times may lag the clock by this much.
 pub(super) const TICK: Duration = Duration::from_millis(10);
 
-/// The files outside a run's own folders that the generic build writes each time.
+/// The files outside a run's own folders that the generic build writes.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub(super) struct Written {
-    /// For each case.
+    /// For each case: those that every run writes anew.
     pub outputs: Vec<Vec<PathBuf>>,
+    /// Those that each run makes longer.
     pub logs: BTreeSet<PathBuf>,
+    /// Those that one run leaves different from another, be it of the same case or not.
+    pub changing: BTreeSet<PathBuf>,
+    /// How the latest run to write each file left it.
+    #[serde(skip)]
+    latest: BTreeMap<PathBuf, Digest>,
 }
 
 impl Written {
@@ -36,8 +44,9 @@ impl Written {
         self.outputs.get(index).map_or(&[], Vec::as_slice)
     }
 
-    pub fn any(&self) -> bool {
-        self.outputs.iter().any(|files| !files.is_empty())
+    /// Whether only a run with no other beside it shows which files are its own.
+    pub fn needs_turns(&self) -> bool {
+        !self.changing.is_empty() || self.outputs.iter().any(|files| !files.is_empty())
     }
 }
 
@@ -52,6 +61,18 @@ impl Suspects {
         Self { by_name: by_path.iter().map(|file| (files::name_of(file), file.clone())).collect(), by_path }
     }
 
+    /// Those to watch in the run of a case with this `input`, one of so many `cases`. `first` are the
+    /// first case's outputs.
+    fn watched(&self, input: Option<&Path>, cases: usize, first: Option<&Vec<PathBuf>>) -> Vec<PathBuf> {
+        let files: BTreeSet<_> = match first.zip(input) {
+            Some((first, input)) if self.by_path.len() * cases > MOST_WATCHED => {
+                self.named_after(input).chain(first.iter().take(MOST_OF_A_KIND)).collect()
+            }
+            _ => self.by_path.iter().collect(),
+        };
+        files.into_iter().cloned().collect()
+    }
+
     /// Those whose names begin as that of `input` does: beside it, and anywhere.
     fn named_after(&self, input: &Path) -> impl Iterator<Item = &PathBuf> {
         let stem = files::text_of(input.file_stem().unwrap_or_default());
@@ -64,48 +85,145 @@ impl Suspects {
 }
 
 impl Workload {
-    /// Every case has run `since` then. If files have changed nearby, the cases run again, alone, to
+    /// Every case has run `since` then. If files have changed, the cases run again, alone, to
     /// show which are whose. So a cache, which only a first run fills, is not taken for output.
     pub(super) fn written(&self, since: SystemTime, generic: &Variant, store: &Store) -> Result<Written> {
-        let (suspects, mut written) = (Suspects::new(self.changed_nearby(since)), Written::default());
-        if suspects.by_path.is_empty() {
-            return Ok(written);
-        }
+        let (suspects, mut written) = (self.suspects(since, generic)?, Written::default());
         for (index, case) in self.cases.iter().enumerate() {
-            let watch = match (written.outputs.first(), &case.input) {
-                (Some(first), Some(input)) if suspects.by_path.len() * self.cases.len() > MOST_WATCHED => {
-                    suspects.named_after(input).chain(first.iter().take(MOST_OF_A_KIND)).cloned().collect()
-                }
-                _ => suspects.by_path.clone(),
-            };
-            let (outputs, logs) = match watch.is_empty() {
-                true => Default::default(),
-                false => in_turn(true, || self.rewritten(index, &Vec::from_iter(watch), generic, store))?,
-            };
-            written.outputs.push(outputs);
-            written.logs.extend(logs);
+            let watch = suspects.watched(case.input.as_deref(), self.cases.len(), written.outputs.first());
+            in_turn(!watch.is_empty(), || self.watch_case(index, &watch, &mut written, generic, store))?;
         }
-        Ok(written)
+        let outputs: BTreeSet<_> = written.outputs.iter().flatten().collect();
+        match suspects.by_path.iter().find(|file| !outputs.contains(file)) {
+            Some(file) if self.spec.outputs.is_some() => Err(self.spec.origin.at("outputs").error(format!(
+                "not every run of workload `{}` writes {} anew, so a build that fails to write it would pass\n\
+                 Remove it in a `before` command, or leave it out of `outputs`.",
+                self.name(),
+                file.display()
+            ))),
+            _ => Ok(written),
+        }
     }
 
-    /// Those of `watch` that case number `index` writes anew, and those that it makes longer twice over.
-    fn rewritten(
+    /// Enters those of `watch` that case number `index` writes. Its outputs are those that it writes
+    /// again straight away, and does not make longer each time as it would a log.
+    fn watch_case(
         &self,
         index: usize,
         watch: &[PathBuf],
+        written: &mut Written,
         generic: &Variant,
         store: &Store,
-    ) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
-        let size = |file: &PathBuf| file.metadata().map_or(u64::MAX, |facts| facts.len());
-        let attempt = || -> Result<(Vec<_>, Vec<_>)> {
-            let before: BTreeMap<_, _> = watch.iter().map(|file| (file, size(file))).collect();
+    ) -> Result<()> {
+        let attempt = |index: usize, watch: &[PathBuf]| -> Result<BTreeMap<PathBuf, (u64, Digest)>> {
+            if watch.is_empty() {
+                return Ok(BTreeMap::new());
+            }
             let run =
                 self.checked_run(index, generic, store, Conditions { watch, ..Conditions::default() })?;
-            let written = run.written_elsewhere.values().filter(|file| before.contains_key(file));
-            Ok(written.cloned().partition(|file| size(file) <= before[file]))
+            let look = |file: PathBuf| Ok((file.clone(), (files::size(&file)?, Digest::of_file(&file)?)));
+            run.files_written_elsewhere().into_iter().filter(|file| watch.contains(file)).map(look).collect()
         };
-        let (steady, grown) = attempt()?;
-        if grown.is_empty() { Ok((steady, grown)) } else { attempt() }
+        let first = attempt(index, watch)?;
+        let second = attempt(index, &Vec::from_iter(first.keys().cloned()))?;
+        // An output that holds a time or an id may be longer once by chance.
+        let grown = second.iter().filter(|(file, (size, _))| *size > first[*file].0);
+        let third = attempt(index, &Vec::from_iter(grown.map(|(file, _)| file.clone())))?;
+        let is_log = |file: &PathBuf| third.get(file).is_some_and(|(size, _)| *size > second[file].0);
+        let (logs, outputs): (Vec<_>, Vec<_>) = second.keys().cloned().partition(is_log);
+        written.outputs.push(outputs);
+        written.logs.extend(logs);
+        for (file, (_, digest)) in &second {
+            let earlier = written.latest.insert(file.clone(), digest.clone());
+            if first[file].1 != *digest || earlier.is_some_and(|earlier| earlier != *digest) {
+                written.changing.insert(file.clone());
+            }
+        }
+        // A file that was written once is either put right after each other case, or the user just saved it.
+        let is_open = |file: &&PathBuf| !second.contains_key(*file) && !written.changing.contains(*file);
+        let once = Vec::from_iter(first.keys().filter(is_open).cloned());
+        attempt(index.checked_sub(1).unwrap_or(self.cases.len() - 1), &once)?;
+        let again = attempt(index, &once)?.into_iter().filter(|(file, seen)| first[file] == *seen);
+        written.changing.extend(again.map(|(file, _)| file));
+        Ok(())
+    }
+
+    /// Compares the files that have changed `since` the generic build's runs, though it does not write them
+    /// each time. A program that leaves a right file alone shows its fault only in turns with that build.
+    pub(super) fn check_other_files(
+        &self,
+        (written, since): (&Written, SystemTime),
+        [variant, generic]: [&Variant; 2],
+        rules: &[Rules; 2],
+        store: &Store,
+    ) -> Result<()> {
+        let known: BTreeSet<_> = written.outputs.iter().flatten().chain(&written.logs).collect();
+        let changed = self.suspects(since, generic)?.by_path.into_iter();
+        let suspects = Suspects::new(changed.filter(|file| !known.contains(file)).collect());
+        for (index, case) in self.cases.iter().enumerate() {
+            let watch = &suspects.watched(case.input.as_deref(), self.cases.len(), Some(&Vec::new()));
+            if watch.is_empty() {
+                continue;
+            }
+            let files_of = |variant: &Variant, rules: &Rules| -> Result<Parts> {
+                let run =
+                    self.checked_run(index, variant, store, Conditions { watch, ..Conditions::default() })?;
+                let mut parts = run.parts(rules)?;
+                parts.retain(|part, _| {
+                    run.written_elsewhere.get(part).is_some_and(|(_, file)| watch.contains(file))
+                });
+                Ok(parts)
+            };
+            let round = || Ok([files_of(generic, &rules[1])?, files_of(variant, &rules[0])?]);
+            in_turn(true, || {
+                if round()?[1].is_empty() {
+                    return Ok(());
+                }
+                // What another program writes meanwhile is not the same twice.
+                let ([theirs, ours], [theirs_again, ours_again]) = (round()?, round()?);
+                let repeats = |part: &String| {
+                    theirs.get(part) == theirs_again.get(part) && ours.get(part) == ours_again.get(part)
+                };
+                let found = differing(&theirs, &ours).into_iter().find(|(part, _)| repeats(part));
+                found.map_or(Ok(()), |(part, kind)| {
+                    let shown = [&theirs, &ours].map(|parts| match parts.get(&part) {
+                        Some(file) => format!(
+                            "writes it with mode {:o} and digest {}",
+                            file.mode.unwrap_or_default(),
+                            file.digest.short()
+                        ),
+                        None => "does not write it".into(),
+                    });
+                    Err(self.difference(index, (&part, kind), &variant.name, &shown))
+                })
+            })?;
+        }
+        Ok(())
+    }
+
+    /// A watched file's name in messages, and its kind.
+    pub(super) fn part_of(&self, file: &Path) -> (String, Kind) {
+        let name = format!("the file `{}`", file.strip_prefix(&self.spec.folder).unwrap_or(file).display());
+        (name, if self.spec.outputs.is_some() { Kind::Listed } else { Kind::Found })
+    }
+
+    /// The files that `outputs` names, or else those nearby that have changed `since` then.
+    fn suspects(&self, since: SystemTime, generic: &Variant) -> Result<Suspects> {
+        let spec = &self.spec;
+        let mut found = BTreeSet::new();
+        match &spec.outputs {
+            _ if !self.compares_output() || spec.server.is_some() || spec.self_compile.is_some() => {}
+            None => found = self.changed_nearby(since),
+            Some(patterns) => {
+                let mut seen = BTreeSet::new();
+                for places in self.cases.iter().map(|case| self.places_of(case, generic, &[])) {
+                    if seen.insert(places.fill_words(patterns)) {
+                        found.extend(inputs::expand(spec, "outputs", patterns, &places)?);
+                    }
+                }
+            }
+        }
+        Ok(Suspects::new(found))
     }
 
     /// Looks beside its inputs and the files that it names, and below its own folder, `{data}` and those that it names.

@@ -49,7 +49,7 @@ fn unsteady_output_is_named_and_can_be_ignored_or_checked_another_way() {
     let refused =
         with("").fails_gate("output").says("differs from itself").says("no output could be checked");
     assert!(!refused.stderr().contains("build instrumented"));
-    with("[[bench]]\nrun = '{bin}'").says("standard output was not compared").published();
+    with("[[bench]]\nrun = '{bin}'").fails_gate("output").says("standard output was not compared");
     for remedy in
         ["ignore = ['\\d+ is']", "check = 'status'", "check-command = 'grep -q longest=278 {stdout}'"]
     {

@@ -98,7 +98,7 @@ fn a_bad_bundle_is_refused_with_the_cause_and_writes_nothing_outside() {
     };
     let outside = project.root.with_file_name("escaped");
     let cases = [
-        ("head -c 300 dist/profile.tar.gz > ../bad.tar.gz".into(), "could not unpack"),
+        ("head -c 300 dist/profile.tar.gz > ../bad.tar.gz".into(), "cut short"),
         ("echo text > ../bad.tar.gz".into(), "could not unpack"),
         (repack("echo >> profile"), "profile does not match"),
         (repack("sed -i s/clang/other/ bundle.json"), "bundle.json does not match"),

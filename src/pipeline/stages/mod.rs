@@ -62,7 +62,7 @@ pub fn optimize(workspace: &Workspace, record: &mut Record) -> Result<()> {
             session.describe(&chosen.variant, record);
             publish::note_flags(&workspace.settings.flags, record.published.get_or_insert_default())?;
             let manifest = Optimized {
-                record: record.clone(),
+                record: record.masked(),
                 variants: Packed::all(&variants, &session.recipe),
                 trained: Trained::on(&forge.workloads.train),
                 runner: session.builder.project().runner.clone(),
@@ -89,6 +89,7 @@ pub fn bench(workspace: &Workspace, from: &Path, record: &mut Record) -> Result<
     let parcel = parcel::read::<Optimized>(&within(from, OPTIMIZED), store)?;
     let variants = Packed::open(&parcel.manifest.variants, &parcel.folder, workspace)?;
     workspace.check_out_folder(&[&variants[1].programs[..], &[bundle::FILE_NAME.into()]].concat())?;
+    workspace.check_publishing(&variants[1].programs)?;
     let Record { command, started, machine, pgoforge, .. } = record.clone();
     *record = Record { command, started, machine, pgoforge, ..parcel.manifest.record };
 

@@ -93,8 +93,9 @@ impl Packed {
 
     pub fn fill(packed: &[Self], variants: &[Variant], folder: &Path) -> Result<()> {
         let own = variants.iter().enumerate().filter(|(index, _)| !packed[*index].is_installed);
-        own.into_iter()
-            .try_for_each(|(index, variant)| files::copy_tree(&variant.tree, &folder.join(index.to_string())))
+        own.into_iter().try_for_each(|(index, variant)| {
+            files::copy_tree_exactly(&variant.tree, &folder.join(index.to_string()))
+        })
     }
 
     pub fn open(packed: &[Self], folder: &Path, workspace: &Workspace) -> Result<Vec<Variant>> {
