@@ -59,8 +59,9 @@ pub struct Checked {
     /// The words whose figures, such as times, were left out for the same reason.
     #[serde(default)]
     pub varying: Varying,
-    /// By how many the cases in which that left too little to compare outnumber the others.
-    uncompared_lead: isize,
+    /// How many cases there were, and in how many that left enough to compare.
+    cases: usize,
+    compared: usize,
     /// The highest peak memory of any case.
     pub memory: u64,
     /// What each case gave.
@@ -70,13 +71,13 @@ pub struct Checked {
 
 impl Checked {
     fn of_case(parts: &Parts, unsteady: &Kinds, memory: u64) -> Self {
-        let uncompared_lead = if leaves_enough(parts, unsteady) { -1 } else { 1 };
-        Self { unsteady: unsteady.keys().cloned().collect(), uncompared_lead, memory, ..Self::default() }
+        let compared = leaves_enough(parts, unsteady).into();
+        Self { unsteady: unsteady.keys().cloned().collect(), cases: 1, compared, memory, ..Self::default() }
     }
 
     /// Whether at least half of the cases left enough to compare.
     pub(super) fn is_compared(&self) -> bool {
-        self.uncompared_lead <= 0
+        2 * self.compared >= self.cases
     }
 
     /// Whether the generic compiler builds a different second stage each time.
@@ -105,7 +106,8 @@ impl Checked {
         self.parts.extend(other.parts);
         Self {
             fault: self.fault.or(other.fault),
-            uncompared_lead: self.uncompared_lead + other.uncompared_lead,
+            cases: self.cases + other.cases,
+            compared: self.compared + other.compared,
             memory: self.memory.max(other.memory),
             ..self
         }
