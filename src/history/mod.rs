@@ -21,7 +21,7 @@ use objects::Objects;
 const FORMAT: u64 = 1;
 const LAST: &str = "last";
 
-pub struct Shelf {
+pub struct HistoryFolder {
     folder: PathBuf,
     objects: Objects,
 }
@@ -46,7 +46,7 @@ pub struct Entries {
     pub unreadable: Vec<String>,
 }
 
-impl Shelf {
+impl HistoryFolder {
     /// The history that the recipe names.
     pub fn of(recipe: &Recipe) -> Option<Self> {
         let folder = recipe.history_folder()?;

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use crate::error::{Result, usage};
-use crate::history::{Entry, Shelf};
+use crate::history::{Entry, HistoryFolder};
 use crate::pipeline::Settings;
 use crate::record::{Events, Record, Release};
 use crate::report;
@@ -15,7 +15,7 @@ use crate::store::Out;
 /// The folder that `history.path` names. A release is found by its name, by the start of its id or
 /// revision, or as `last`.
 pub struct History {
-    shelf: Shelf,
+    history: HistoryFolder,
     events: Events,
 }
 
@@ -38,18 +38,18 @@ impl fmt::Display for Listing {
 impl History {
     pub(super) fn open(settings: &Settings) -> Result<Self> {
         Ok(Self {
-            shelf: Shelf::required(&settings.recipe()?)?,
+            history: HistoryFolder::required(&settings.recipe()?)?,
             events: Events::new(settings.observer.clone()),
         })
     }
 
     fn find(&self, release: &str) -> Result<Entry> {
-        self.shelf.find(release, None, None)?.ok_or_else(|| usage!("the history is empty"))
+        self.history.find(release, None, None)?.ok_or_else(|| usage!("the history is empty"))
     }
 
     /// Every release.
     pub fn list(&self) -> Result<Listing> {
-        let entries = self.shelf.entries()?;
+        let entries = self.history.entries()?;
         Ok(Listing {
             releases: entries.whole.into_iter().map(|entry| entry.release).collect(),
             unreadable: entries.unreadable,
@@ -58,24 +58,24 @@ impl History {
 
     /// The record of the run that published `release`.
     pub fn show(&self, release: &str) -> Result<Record> {
-        self.shelf.record(&self.find(release)?)
+        self.history.record(&self.find(release)?)
     }
 
     /// Publishes `release` again in `folder`, with its bundle and reports. Only pgoforge's own files there are replaced.
     pub fn restore(&self, release: &str, folder: impl AsRef<Path>) -> Result<Record> {
         let (entry, out) = (self.find(release)?, Out::new(folder.as_ref())?);
-        let mut record = self.shelf.record(&entry)?;
+        let mut record = self.history.record(&entry)?;
         record.folder.clone_from(&out.folder);
         out.publish(
             &self.events,
             |_| true,
-            |staging| self.shelf.restore(&entry, staging).and_then(|()| record.write_reports(staging)),
+            |staging| self.history.restore(&entry, staging).and_then(|()| record.write_reports(staging)),
         )?;
         Ok(record)
     }
 
     /// Removes all but the `keep` latest releases of each subject, and gives those that it removed.
     pub fn prune(&self, keep: usize) -> Result<Listing> {
-        Ok(Listing { releases: self.shelf.prune(keep, &self.events)?, unreadable: Vec::new() })
+        Ok(Listing { releases: self.history.prune(keep, &self.events)?, unreadable: Vec::new() })
     }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::builder::Variant;
 use crate::error::{Result, usage};
-use crate::history::{Entry, Shelf};
+use crate::history::{Entry, HistoryFolder};
 use crate::pipeline::{Session, Workspace};
 use crate::process::Cmd;
 use crate::recipe::SourceSpec;
@@ -32,7 +32,7 @@ pub(super) struct Line<'a> {
 
 enum Kind {
     Binaries(Vec<Variant>),
-    History(Shelf, Vec<Entry>),
+    History(HistoryFolder, Vec<Entry>),
     /// The repository, and the project's folder within it.
     Git(PathBuf, PathBuf),
 }
@@ -66,12 +66,12 @@ impl<'a> Line<'a> {
     }
 
     fn releases(workspace: &Workspace, range: Option<&str>) -> Result<(Vec<String>, Kind)> {
-        let shelf = Shelf::required(&workspace.recipe)?;
-        let entries = shelf.entries()?;
+        let history = HistoryFolder::required(&workspace.recipe)?;
+        let entries = history.entries()?;
         entries.unreadable.iter().for_each(|why| workspace.store.events.say(why));
         let mut all = entries.whole;
         let place = |name: &str| {
-            let found = shelf.find(name, None, None)?.map(|entry| entry.release.id);
+            let found = history.find(name, None, None)?.map(|entry| entry.release.id);
             all.iter()
                 .rposition(|entry| Some(&entry.release.id) == found.as_ref())
                 .ok_or_else(|| usage!("the history is empty"))
@@ -87,7 +87,7 @@ impl<'a> Line<'a> {
                 all.iter().filter(|other| other.release.name == entry.release.name).nth(1).is_some();
             if is_shared { entry.release.id.clone() } else { entry.release.name.clone() }
         };
-        Ok((all.iter().map(name).collect(), Kind::History(shelf, all)))
+        Ok((all.iter().map(name).collect(), Kind::History(history, all)))
     }
 
     fn commits(workspace: &Workspace, range: &str) -> Result<(Vec<String>, Kind)> {
@@ -110,7 +110,7 @@ impl<'a> Line<'a> {
     pub fn variant(&self, index: usize) -> Result<Variant> {
         let variant = match &self.kind {
             Kind::Binaries(variants) => variants[index].clone(),
-            Kind::History(shelf, entries) => shelf.variant(&entries[index], &self.workspace.store)?,
+            Kind::History(history, entries) => history.variant(&entries[index], &self.workspace.store)?,
             Kind::Git(top, within) => {
                 let mut recipe = self.workspace.recipe.without_workloads();
                 let (git, rev) = (Some(files::text_of(top)), Some(self.names[index].clone()));
@@ -127,12 +127,12 @@ impl<'a> Line<'a> {
             let own = self.variant(index)?.facts()?;
             let mut facts = own.traits;
             facts.insert("size".into(), crate::report::bytes(own.size));
-            if let Kind::History(shelf, entries) = &self.kind {
+            if let Kind::History(history, entries) = &self.kind {
                 let unread = |why: crate::error::Error| Record {
                     tools: [("record".into(), why.to_string())].into(),
                     ..Record::default()
                 };
-                let record = shelf.record(&entries[index]).unwrap_or_else(unread);
+                let record = history.record(&entries[index]).unwrap_or_else(unread);
                 let kept: Vec<_> =
                     record.factors.iter().filter(|factor| factor.kept).map(|factor| &*factor.name).collect();
                 facts.insert("factors".into(), kept.join(" + "));

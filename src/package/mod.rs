@@ -10,7 +10,7 @@ use crate::error::{Result, survivable, usage};
 use crate::pipeline::{Session, Settings, Workspace, gates};
 use crate::profile::bundle;
 use crate::record::{Flags, Gate, Published, Record, Subject};
-use crate::store::{Digest, archive, files, parcel};
+use crate::store::{Digest, archive, checked_archive, files};
 use crate::workload::for_each_workload;
 
 /// The record in the out folder, and the settings with the flags of its run under their own.
@@ -55,7 +55,7 @@ pub fn package(workspace: &Workspace, run: &Record, record: &mut Record) -> Resu
     gates::pass(record, Gate::new("paths", &paths, "no file holds the path of the work folder"))?;
     let extras = contents::add_extras(&session, &root)?;
     files::write(&root.join("provenance.json"), contents::provenance(run, subject, published))?;
-    files::write(&root.join(parcel::SUMS), parcel::sums(&root)?)?;
+    files::write(&root.join(checked_archive::SUMS), checked_archive::sums(&root)?)?;
     contents::settle_modes(&root, published, &extras)?;
 
     workspace.publish_with(record, |staging, record| {

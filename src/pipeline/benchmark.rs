@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::{Workspace, gates};
 use crate::builder::Variant;
 use crate::error::{Result, usage};
-use crate::history::Shelf;
+use crate::history::HistoryFolder;
 use crate::measure::{self, Samples, Side};
 use crate::process::machine;
 use crate::recipe::Role;
@@ -140,14 +140,16 @@ pub fn judge(
 
 /// The release that `gate.against` names, unpacked. The first of a subject has no `last`.
 pub fn earlier_release(workspace: &Workspace, record: &mut Record) -> Result<Option<Variant>> {
-    let Some((name, shelf)) = workspace.recipe.gate.against.as_ref().zip(Shelf::of(&workspace.recipe)) else {
+    let Some((name, history)) =
+        workspace.recipe.gate.against.as_ref().zip(HistoryFolder::of(&workspace.recipe))
+    else {
         return Ok(None);
     };
     let subject = record.subject.as_ref().map(|subject| subject.name.as_str());
     let own =
-        record.variants.get(1).map(|_| shelf.describe(record, workspace.recipe.history.name.as_deref()).id);
-    match shelf.find(name, subject, own.as_deref())? {
-        Some(entry) => shelf.variant(&entry, &workspace.store).map(Some),
+        record.variants.get(1).map(|_| history.describe(record, workspace.recipe.history.name.as_deref()).id);
+    match history.find(name, subject, own.as_deref())? {
+        Some(entry) => history.variant(&entry, &workspace.store).map(Some),
         None => {
             record.notes.push("The history has no earlier release to gate against.".into());
             Ok(None)

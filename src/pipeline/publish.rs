@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{RecipeSource, Workspace};
 use crate::builder::Variant;
 use crate::error::{Result, usage};
-use crate::history::Shelf;
+use crate::history::HistoryFolder;
 use crate::process::{mask, redact};
 use crate::profile::bundle;
 use crate::recipe::FILE_NAME;
@@ -23,9 +23,9 @@ impl Workspace {
     pub fn check_publishing(&self, programs: &[PathBuf]) -> Result<()> {
         let subject = programs.first().map(|program| files::name_of(program));
         self.check_same_project(subject.as_deref())?;
-        let Some(shelf) = Shelf::of(&self.recipe) else { return Ok(()) };
-        shelf.check_writable(&self.store.events)?;
-        self.recipe.gate.against.iter().try_for_each(|name| shelf.check_whole(name, subject.as_deref()))
+        let Some(history) = HistoryFolder::of(&self.recipe) else { return Ok(()) };
+        history.check_writable(&self.store.events)?;
+        self.recipe.gate.against.iter().try_for_each(|name| history.check_whole(name, subject.as_deref()))
     }
 
     fn check_same_project(&self, subject: Option<&str>) -> Result<()> {
@@ -78,10 +78,10 @@ pub fn result(
     note_flags(&workspace.settings.flags, published)?;
     record.folder.clone_from(&out.folder);
     record.stages = store.events.timeline();
-    let shelf = Shelf::of(&workspace.recipe);
-    let release = shelf.as_ref().map(|shelf| {
-        let release = shelf.describe(record, workspace.recipe.history.name.as_deref());
-        record.trend = shelf.trend(&release, TREND)?;
+    let history = HistoryFolder::of(&workspace.recipe);
+    let release = history.as_ref().map(|history| {
+        let release = history.describe(record, workspace.recipe.history.name.as_deref());
+        record.trend = history.trend(&release, TREND)?;
         Ok::<_, crate::error::Error>(release)
     });
     let release = release.transpose()?;
@@ -96,12 +96,12 @@ pub fn result(
         files::copy(bundle, &staging.join(bundle::FILE_NAME))?;
         let kept = files::walk(staging)?;
         record.write_reports(staging)?;
-        let Some((shelf, release)) = shelf.zip(release) else { return Ok(()) };
+        let Some((history, release)) = history.zip(release) else { return Ok(()) };
         // The history is not to have a result that the out folder refuses.
         out.check_free(files::walk(staging)?.iter().map(PathBuf::as_path))?;
         store
             .events
-            .stage("keep it in the history", || shelf.add(release, (staging, &kept), record, &store.events))
+            .stage("keep it in the history", || history.add(release, (staging, &kept), record, &store.events))
     };
     store.prune()?;
     // Last, so that a command which fails leaves the earlier result. The benchmark can be taken again from the stages before it.

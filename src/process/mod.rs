@@ -2,11 +2,11 @@
 
 mod host;
 mod log;
+mod orphans;
 mod renames;
 mod running;
 mod secrets;
 mod spread;
-mod strays;
 mod supervisor;
 
 use std::collections::BTreeMap;
@@ -19,11 +19,11 @@ use std::time::Duration;
 
 pub use host::{cores, free_memory, is_disk_full, is_root, machine, own_output_files};
 pub use log::{Log, tail};
+pub use orphans::{RUN_FOLDER, end_daemons, end_orphans, owner};
 pub use renames::rename_all;
 pub use running::{Ending, Outcome, Signal};
 pub use secrets::{conceal, mask, redact};
 pub use spread::spread;
-pub use strays::{RUN_FOLDER, end_daemons, end_orphans, owner};
 pub use supervisor::{Cancel, check_interrupt, stop_on_signals};
 
 use crate::error::{At, Error, Result};

@@ -16,7 +16,7 @@ use nix::sys::signal::killpg;
 use nix::unistd::Pid;
 
 use super::supervisor::{self, Watch};
-use super::{Cmd, Variable, strays};
+use super::{Cmd, Variable, orphans};
 use crate::error::{At, Result, failed};
 
 /// How a program ended.
@@ -110,7 +110,7 @@ impl Cmd {
             }
             None => duct::cmd(&program, &self.args),
         };
-        expression = expression.env(strays::OWNER, strays::owner());
+        expression = expression.env(orphans::OWNER, orphans::owner());
         for (name, variable) in &self.env {
             expression = match variable {
                 Variable::Shown(value) | Variable::Hidden(value) | Variable::Secret(value) => {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{DATA, Profile, digest_of};
 use crate::error::{Result, usage};
 use crate::record::{Subject, TrainingFacts};
-use crate::store::parcel::{self, Parcel};
+use crate::store::checked_archive::{self, CheckedArchive};
 use crate::store::{Store, files};
 
 pub const FILE_NAME: &str = "profile.tar.gz";
@@ -37,13 +37,13 @@ pub struct Manifest {
     pub sources: BTreeMap<String, String>,
 }
 
-impl parcel::Manifest for Manifest {
+impl checked_archive::Manifest for Manifest {
     const FILE: &str = "bundle.json";
     const KIND: &str = "a bundle";
     const LIMIT: ByteSize = ByteSize::gib(4);
 }
 
-pub type Bundle = Parcel<Manifest>;
+pub type Bundle = CheckedArchive<Manifest>;
 
 /// What a bundle holds beside its manifest.
 pub struct Contents<'a> {
@@ -57,7 +57,7 @@ pub struct Contents<'a> {
 }
 
 pub fn write(manifest: &Manifest, contents: &Contents<'_>, file: &Path, store: &Store) -> Result<()> {
-    parcel::write(manifest, file, store, |folder| {
+    checked_archive::write(manifest, file, store, |folder| {
         let data = &contents.profile.data;
         (if data.is_dir() { files::copy_tree } else { files::copy })(data, &folder.join(DATA))?;
         contents.bolt.iter().try_for_each(|bolt| files::copy_tree(bolt, &folder.join(BOLT)))?;
@@ -70,7 +70,7 @@ pub fn write(manifest: &Manifest, contents: &Contents<'_>, file: &Path, store: &
 pub fn read(path: &Path, store: &Store) -> Result<Bundle> {
     let within = [FILE_NAME, MERGED].map(|name| path.join(name)).into_iter().find(|file| file.is_file());
     let file = within.unwrap_or(path.into());
-    let bundle: Bundle = parcel::read(&file, store)?;
+    let bundle: Bundle = checked_archive::read(&file, store)?;
     let refuse = |why: String| usage!("{} cannot be used as a bundle: {why}", file.display());
     if let Some(link) = files::walk(&bundle.folder)?.iter().find(|name| bundle.folder.join(name).is_symlink())
     {

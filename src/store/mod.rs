@@ -3,10 +3,10 @@
 //! All that pgoforge keeps is under `store/` in the work folder, which a marker file claims.
 
 pub mod archive;
+pub mod checked_archive;
 mod digest;
 pub mod files;
 mod lock;
-pub mod parcel;
 mod publish;
 
 use std::collections::hash_map::{Entry, HashMap};

@@ -14,7 +14,7 @@ use crate::builder::Runner;
 use crate::error::{Result, usage};
 use crate::profile::bundle;
 use crate::record::Record;
-use crate::store::{files, parcel};
+use crate::store::{checked_archive, files};
 use parcels::{INSTRUMENTED, Instrumented, NOTES, OPTIMIZED, Optimized, Packed};
 
 /// `pgoforge instrument`.
@@ -42,7 +42,7 @@ pub fn instrument(workspace: &Workspace, record: &mut Record) -> Result<()> {
             runner: session.builder.project().runner.clone(),
         };
         workspace.publish_archive(INSTRUMENTED, record, |file| {
-            parcel::write(&manifest, file, store, |folder| {
+            checked_archive::write(&manifest, file, store, |folder| {
                 Packed::fill(&manifest.variants, &variants, folder)?;
                 built.notes().iter().try_for_each(|notes| files::copy_tree(notes, &folder.join(NOTES)))
             })
@@ -69,7 +69,7 @@ pub fn optimize(workspace: &Workspace, record: &mut Record) -> Result<()> {
             };
             record.published = None;
             workspace.publish_archive(OPTIMIZED, record, |file| {
-                parcel::write(&manifest, file, session.store(), |folder| {
+                checked_archive::write(&manifest, file, session.store(), |folder| {
                     Packed::fill(&manifest.variants, &variants, folder)?;
                     let notices = folder.join(publish::LICENCES);
                     chosen
@@ -86,18 +86,18 @@ pub fn optimize(workspace: &Workspace, record: &mut Record) -> Result<()> {
 /// `pgoforge bench`: the held-out work, which needs no compiler, and then publishing.
 pub fn bench(workspace: &Workspace, from: &Path, record: &mut Record) -> Result<()> {
     let (recipe, store) = (&workspace.recipe, &workspace.store);
-    let parcel = parcel::read::<Optimized>(&within(from, OPTIMIZED), store)?;
-    let variants = Packed::open(&parcel.manifest.variants, &parcel.folder, workspace)?;
+    let archive = checked_archive::read::<Optimized>(&within(from, OPTIMIZED), store)?;
+    let variants = Packed::open(&archive.manifest.variants, &archive.folder, workspace)?;
     workspace.check_out_folder(&[&variants[1].programs[..], &[bundle::FILE_NAME.into()]].concat())?;
     workspace.check_publishing(&variants[1].programs)?;
     let Record { command, started, machine, pgoforge, .. } = record.clone();
-    *record = Record { command, started, machine, pgoforge, ..parcel.manifest.record };
+    *record = Record { command, started, machine, pgoforge, ..archive.manifest.record };
 
     let target = record.subject.as_ref().map(|subject| subject.target.clone()).unwrap_or_default();
-    let runner = runner(workspace, &target, parcel.manifest.runner.as_deref())?;
+    let runner = runner(workspace, &target, archive.manifest.runner.as_deref())?;
     let specs = if recipe.bench.is_empty() { &recipe.train } else { &recipe.bench };
     let workloads = workspace.ready(specs, &variants[0], &runner)?;
-    record.notes.extend(parcel.manifest.trained.flatters(&workloads).filter(|_| !recipe.bench.is_empty()));
+    record.notes.extend(archive.manifest.trained.flatters(&workloads).filter(|_| !recipe.bench.is_empty()));
     let workloads: Vec<_> = workloads.iter().filter(|workload| workload.is_timed()).collect();
     super::require_timed(&workloads)?;
     if !recipe.bench.is_empty() {
@@ -108,9 +108,9 @@ pub fn bench(workspace: &Workspace, from: &Path, record: &mut Record) -> Result<
     let judged = benchmark::judge(workspace, &workloads, &variants, &mut timed, record);
     timed.iter().filter(|_| judged.is_err()).try_for_each(|step| step.forget())?;
     judged?;
-    let notices = files::list(&parcel.folder.join(publish::LICENCES))?;
+    let notices = files::list(&archive.folder.join(publish::LICENCES))?;
     let licences: Vec<_> = notices.into_iter().map(|notice| (files::name_of(&notice), notice)).collect();
-    publish::result(workspace, &variants[1], &licences, &parcel.folder.join(bundle::FILE_NAME), record)
+    publish::result(workspace, &variants[1], &licences, &archive.folder.join(bundle::FILE_NAME), record)
 }
 
 /// Whether this file of the out folder is one that a stage wrote for the next.

@@ -11,7 +11,7 @@ use crate::pipeline::trained::Trained;
 use crate::profile::bundle;
 use crate::recipe::Recipe;
 use crate::record::Record;
-use crate::store::parcel::Manifest;
+use crate::store::checked_archive::Manifest;
 use crate::store::{Digest, files};
 use crate::toolchain::Profiler;
 

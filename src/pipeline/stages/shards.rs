@@ -9,7 +9,7 @@ use crate::pipeline::{Session, Workspace, bundling, round};
 use crate::profile::bundle::{self, Contents, Manifest};
 use crate::profile::{self, Counts, Part};
 use crate::record::{ProfileFacts, Record};
-use crate::store::parcel::{self, Parcel};
+use crate::store::checked_archive::{self, CheckedArchive};
 use crate::store::{Key, files};
 use crate::workload::for_each_workload;
 
@@ -47,8 +47,8 @@ pub fn train(workspace: &Workspace, from: &Path, shard: Shard, record: &mut Reco
     let (store, name) = (&workspace.store, format!("shard-{}-of-{}.tar.gz", shard.number, shard.of));
     workspace.require_training()?;
     workspace.check_out_folder(&[name.clone().into()])?;
-    let Parcel { manifest: built, folder, .. } =
-        parcel::read::<Instrumented>(&super::within(from, INSTRUMENTED), store)?;
+    let CheckedArchive { manifest: built, folder, .. } =
+        checked_archive::read::<Instrumented>(&super::within(from, INSTRUMENTED), store)?;
     let variants = Packed::open(&built.variants, &folder, workspace)?;
     let runner = super::runner(workspace, &built.made.subject.target, built.runner.as_deref())?;
     let workloads = workspace.ready(&workspace.recipe.train, &variants[0], &runner)?;
@@ -76,7 +76,7 @@ pub fn train(workspace: &Workspace, from: &Path, shard: Shard, record: &mut Reco
         of: shard.of,
     };
     workspace.publish_archive(&name, record, |file| {
-        parcel::write(&manifest, file, store, |packed| {
+        checked_archive::write(&manifest, file, store, |packed| {
             let notes = Some(folder.join(NOTES)).filter(|notes| shard.number == 1 && notes.exists());
             notes.iter().try_for_each(|notes| files::copy_tree(notes, &packed.join(NOTES)))?;
             files::copy_tree(&raw, packed)
@@ -122,7 +122,7 @@ pub(super) fn is_shard(file: &Path) -> bool {
 }
 
 /// The shards in order, if they are each of one training once.
-fn whole_set(paths: &[PathBuf], workspace: &Workspace) -> Result<Vec<Parcel<Counted>>> {
+fn whole_set(paths: &[PathBuf], workspace: &Workspace) -> Result<Vec<CheckedArchive<Counted>>> {
     let mut shards = Vec::new();
     for path in paths {
         let found = if path.is_dir() {
@@ -132,14 +132,16 @@ fn whole_set(paths: &[PathBuf], workspace: &Workspace) -> Result<Vec<Parcel<Coun
             vec![path.clone()]
         };
         for file in found {
-            shards.push((parcel::read::<Counted>(&file, &workspace.store)?, file));
+            shards.push((checked_archive::read::<Counted>(&file, &workspace.store)?, file));
         }
     }
     shards.sort_by_key(|(shard, _)| shard.manifest.number);
-    let (Parcel { manifest: first, .. }, first_file) =
+    let (CheckedArchive { manifest: first, .. }, first_file) =
         shards.first().ok_or_else(|| usage!("there are no shards to merge"))?;
     for pair in shards.windows(2) {
-        let [(earlier, earlier_file), (Parcel { manifest: shard, .. }, file)] = pair else { continue };
+        let [(earlier, earlier_file), (CheckedArchive { manifest: shard, .. }, file)] = pair else {
+            continue;
+        };
         let (fault, other) = match shard {
             _ if shard.build != first.build => ("is from another instrumented build than".into(), first_file),
             _ if shard.workloads != first.workloads => {

@@ -39,20 +39,20 @@ pub fn end_daemons(scratch: &Path) {
     end_marked(RUN_FOLDER, |folder| Path::new(folder).starts_with(scratch) && !Path::new(folder).exists());
 }
 
-fn end_marked(name: &str, is_stray: impl Fn(&str) -> bool) {
+fn end_marked(name: &str, is_orphan: impl Fn(&str) -> bool) {
     let marked = |entry: fs::DirEntry| {
         let id = entry.file_name().to_str()?.parse().ok()?;
         let environment = fs::read(entry.path().join("environ")).ok()?;
         let mut variables =
             environment.split(|byte| *byte == 0).filter_map(|variable| str::from_utf8(variable).ok());
         let value = variables.find_map(|variable| variable.strip_prefix(name)?.strip_prefix('='))?;
-        (is_stray(value) && id != std::process::id() as i32).then(|| Pid::from_raw(id))
+        (is_orphan(value) && id != std::process::id() as i32).then(|| Pid::from_raw(id))
     };
     // One may start another between the listing and its own end.
     for _ in 0..200 {
-        let strays: Vec<_> =
+        let orphans: Vec<_> =
             fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(marked).collect();
-        if strays.iter().filter(|stray| kill(**stray, Signal::SIGKILL).is_ok()).count() == 0 {
+        if orphans.iter().filter(|orphan| kill(**orphan, Signal::SIGKILL).is_ok()).count() == 0 {
             break;
         }
         std::thread::sleep(Duration::from_millis(5));

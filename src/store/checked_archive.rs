@@ -14,19 +14,19 @@ use crate::error::{At, Result, usage};
 pub const SUMS: &str = "SHA256SUMS";
 const FORMAT: u64 = 1;
 
-/// What one kind of parcel says about itself.
+/// What one kind of archive says about itself.
 pub trait Manifest: Serialize + DeserializeOwned {
-    /// Its file in the parcel.
+    /// Its file in the archive.
     const FILE: &str;
-    /// What messages call such a parcel.
+    /// What messages call such an archive.
     const KIND: &str;
     /// The most that it may expand to.
     const LIMIT: ByteSize = archive::SOURCE_LIMIT;
 }
 
-/// A parcel that was unpacked, and found whole.
+/// An archive that was unpacked, and found whole.
 #[derive(Clone, Debug)]
-pub struct Parcel<M> {
+pub struct CheckedArchive<M> {
     pub manifest: M,
     pub folder: PathBuf,
     /// A copy of the archive.
@@ -61,7 +61,7 @@ pub fn write<M: Manifest>(
     files::remove(&folder)
 }
 
-pub fn read<M: Manifest>(file: &Path, store: &Store) -> Result<Parcel<M>> {
+pub fn read<M: Manifest>(file: &Path, store: &Store) -> Result<CheckedArchive<M>> {
     let refuse = |why: &str| usage!("{} cannot be used as {}: {why}", file.display(), M::KIND);
     match std::fs::metadata(file).ok().filter(|facts| facts.is_file()) {
         None => return Err(refuse("there is no such file")),
@@ -95,5 +95,5 @@ pub fn read<M: Manifest>(file: &Path, store: &Store) -> Result<Parcel<M>> {
         Ok(json)
     })?;
     let manifest = M::deserialize(step.facts).map_err(|cause| refuse(&format!("{}: {cause}", M::FILE)))?;
-    Ok(Parcel { manifest, folder: step.folder.join("files"), file: step.folder.join("archive") })
+    Ok(CheckedArchive { manifest, folder: step.folder.join("files"), file: step.folder.join("archive") })
 }
