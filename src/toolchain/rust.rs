@@ -19,7 +19,7 @@ use crate::store::{Store, files};
 #[derive(Clone, Debug, Serialize)]
 pub struct Rustc {
     #[serde(skip)]
-    cmd: Cmd,
+    pub cmd: Cmd,
     #[serde(skip)]
     folder: PathBuf,
     pub version: String,

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use cargo_config2::{Config, ResolveOptions};
 use cargo_metadata::{CrateType, Message, Metadata, MetadataCommand, Package, PackageId, Target};
 
 use super::Cargo;
+use super::config::{Config, TargetConfig};
 use crate::builder::{Project, settings, variable};
 use crate::error::{Result, failed, usage};
 use crate::process::Cmd;
@@ -72,21 +72,15 @@ pub fn target_folder(root: &Path) -> Result<PathBuf> {
 impl Cargo {
     pub fn open(recipe: &Recipe, source: &Source) -> Result<Self> {
         let (build, root) = (&recipe.build, &source.root);
-        let bad_config =
-            |cause: cargo_config2::Error| usage!("could not read Cargo's configuration: {cause}");
-        let env =
-            std::env::vars_os().chain(build.env.iter().map(|(name, value)| (name.into(), value.into())));
-        let config =
-            Config::load_with_options(root, ResolveOptions::default().env(env)).map_err(bad_config)?;
-        let rustc = Cmd::new(config.build.rustc.clone().unwrap_or("rustc".into())).hidden_env(&build.env);
-        let rustc = Rustc::probe(rustc, root)?;
-        let configured = config.build_target_for_cli(&build.target).map_err(bad_config)?;
+        let config = Config::load(root, &build.env)?;
+        let rustc = Rustc::probe(Cmd::new(config.rustc()).hidden_env(&build.env), root)?;
+        let configured = build.target.clone().map_or_else(|| config.targets(&rustc.host), |one| vec![one]);
         let target = match &configured[..] {
             [] => rustc.host.clone(),
             [one] => one.clone(),
             _ => return Err(usage!("Cargo is set to build several targets; choose one with `build.target`")),
         };
-        let rustflags = config.rustflags(&*target).map_err(bad_config)?.unwrap_or_default().flags;
+        let TargetConfig { rustflags, linker, runner } = config.target(&target, &rustc.cmd)?;
         let codegen = |name: &str| {
             rustflags.iter().rev().find_map(|flag| flag.trim_start_matches("-C").strip_prefix(name))
         };
@@ -98,12 +92,11 @@ impl Cargo {
                 "the project's rustflags hold `-C{flag}`, so there is no generic build to start from; remove it"
             ));
         }
-        let linker = codegen("linker=").map(PathBuf::from).or(config.linker(&*target).map_err(bad_config)?);
-        let linker = linker.unwrap_or("cc".into());
+        let linker = codegen("linker=").map(PathBuf::from).or(linker).unwrap_or("cc".into());
 
         let members = workspace(root)?;
         let products = choose_products(recipe, &members)?;
-        let lock_file = members.workspace_root.join("Cargo.lock");
+        let lock_file = config.lock_file(members.workspace_root.as_ref());
         let mut selection: Vec<String> = Vec::new();
         // Reading the project makes a lock file where there is none, and never changes one.
         let locked = || (source.fetched.is_none() && lock_file.exists()).then(|| "--locked".to_string());
@@ -145,19 +138,14 @@ impl Cargo {
             .with(&rustc)
             .with(&cc)
             .with(&rustflags);
-        let settings = settings.with(&config_files(root)).with(&Digest::of_file(lock_file.as_ref()).ok());
+        let settings = settings.with(&config_files(&config)).with(&Digest::of_file(&lock_file).ok());
         let project = Project {
             system: "cargo".into(),
             version: Some(first.version.to_string()),
             programs: products.iter().map(Product::place).collect(),
             tools: BTreeMap::from([("rustc".into(), rustc.version.clone())]),
             settings: settings.digest(),
-            runner: config.runner(&*target).map_err(bad_config)?.map(|runner| {
-                [files::text_of(&runner.path)]
-                    .into_iter()
-                    .chain(runner.args.iter().map(files::text_of))
-                    .collect()
-            }),
+            runner,
             target,
             roots,
             cc,
@@ -172,11 +160,7 @@ impl Cargo {
             own_lto: own_lto.into_iter().find(|(applies, _)| *applies).map(|(_, reason)| reason),
             host_cfgs: if configured.is_empty() { cfgs(&rustflags) } else { Vec::new() },
             // sccache cannot see the profile, and its server would outlive the build's temporary folder.
-            wrapper: config
-                .build
-                .rustc_wrapper
-                .clone()
-                .filter(|path| !path.as_os_str().is_empty() && !path.ends_with("sccache")),
+            wrapper: config.rustc_wrapper().filter(|path| !path.ends_with("sccache")),
             linker: which::which(&linker).unwrap_or(linker),
             metadata,
             products,
@@ -268,8 +252,8 @@ fn local_roots(metadata: &Metadata) -> Vec<PathBuf> {
     folders.iter().filter(is_outermost).map(|folder| folder.to_path_buf()).collect()
 }
 
-fn config_files(root: &Path) -> Vec<Option<Digest>> {
-    cargo_config2::Walk::new(root).map(|file| Digest::of_file(&file).ok()).collect()
+fn config_files(config: &Config) -> Vec<Option<Digest>> {
+    config.files.iter().map(|file| Digest::of_file(file).ok()).collect()
 }
 
 fn cfgs(rustflags: &[String]) -> Vec<String> {
