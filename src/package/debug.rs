@@ -16,7 +16,7 @@ pub fn split(root: &Path, symbols: &Path, store: &Store) -> Result<()> {
         !path.is_symlink() && Binary::read(&path).is_some_and(|binary| binary.detail != Detail::Stripped)
     };
     for file in files::walk(root)?.into_iter().filter(has_symbols) {
-        // GNU's and older versions of LLVM's break what BOLT wrote, and GNU's knows one processor only.
+        // GNU's knows one processor only.
         let absent = || Missing::new(Package::Llvm(SUGGESTED_LLVM), "there is no llvm-objcopy").into_error();
         let objcopy = Cmd::new(llvm::installed("llvm-objcopy").into_iter().next().ok_or_else(absent)?);
         let (program, debug) = (root.join(&file), symbols.join(format!("{}.debug", file.display())));

@@ -13,7 +13,7 @@ use crate::profile::bolt::{self, Edges};
 use crate::profile::bundle::Bundle;
 use crate::store::{Digest, Key, files};
 use crate::toolchain::allocator::{self, Allocator};
-use crate::toolchain::bolt::Bolt;
+use crate::toolchain::bolt::{Bolt, Outcome};
 use crate::toolchain::copies::{CodeGenerator, Width};
 use crate::toolchain::elf::Binary;
 use crate::toolchain::{Missing, Profiler, Toolchain};
@@ -247,7 +247,20 @@ impl<'a> Candidates<'a> {
             files::remove(&programs[index])?;
             if profile(index).exists() {
                 let shipped = Binary::read(&shipped[index]).unwrap_or_default();
-                bolt.optimize(&original(index), &programs[index], (&profile(index), least), &shipped, log)?;
+                let outcome = bolt.optimize(
+                    &original(index),
+                    &programs[index],
+                    &profile(index),
+                    least,
+                    shipped.detail,
+                    log,
+                )?;
+                if let Outcome::TooLittleApplied(share) = outcome {
+                    let (share, least) = (share * 100.0, least * 100.0);
+                    return Err(failed!(
+                        "BOLT applied {share:.1}% of its own counts, and must apply {least:.1}%"
+                    ));
+                }
                 reordered += 1;
             } else {
                 files::copy(&shipped[index], &programs[index])?;

@@ -259,7 +259,12 @@ impl Factor {
             }
             Self::Bolt => {
                 relink.with_symbols = true;
-                relink.flags.push("-Wl,--emit-relocs".into());
+                let session = candidates.forge.session;
+                let cc =
+                    session.builder.project().cc.as_ref().ok_or_else(|| failed!("it needs a C compiler"))?;
+                let (objects, flags) = Bolt::link_additions(cc, session.store())?;
+                relink.first.extend(objects);
+                relink.flags.extend(flags);
             }
         }
         Ok(())

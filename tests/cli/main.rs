@@ -1,9 +1,11 @@
 //! The `pgoforge` command, against real toolchains. `cargo xtask test` installs them.
 
 mod bitcode;
+mod bolt;
 mod build_systems;
 mod call_targets;
 mod cargo;
+mod cargo_config;
 mod commands;
 mod docs;
 mod factors;
