@@ -78,3 +78,50 @@ fn zig_is_optimized_through_its_bitcode_and_needs_no_new_library() {
     project.run(&format!("{pooled} --set build.args=-lc")).published();
     assert!(project.sh("nm dist/bin/app").contains("__wrap_munmap"));
 }
+
+#[test]
+fn zig_keeps_its_link_flags_or_refuses_them_before_building() {
+    let project = Project::empty();
+    project.write(
+        "main.zig",
+        r#"
+        extern fn longest(limit: c_int) c_int;
+        export fn shown() void {}
+        export fn hidden() void {}
+        pub fn main() void {
+            @import("std").debug.print("longest={d}\n", .{longest(20000)});
+        }"#,
+    );
+    project.write("exports.map", "APP_1 { global: shown; local: *; };\n");
+    project.write("work.c", C_WORK);
+    let libraries = project.sh(
+        "mkdir ../lib; cc -shared -fPIC -Wl,-soname,libwork.so work.c -o ../lib/libwork.so; realpath ../lib",
+    );
+    let args = format!(
+        "-lc -L{libraries} -lwork -fPIE --stack 33554432 -rdynamic --version-script exports.map -z lazy -z origin \
+         --export=hidden -fstrip --build-id=0xfeedbeef --disable-new-dtags -rpath /opt/first"
+    );
+    let recipe = |args: &str| {
+        let args: Vec<_> = args.split(' ').collect();
+        project.write("pgoforge.toml", &format!("[build]\nmain = 'main.zig'\nargs = {args:?}\n"));
+    };
+    for (refused, named) in
+        [("-T app.ld", "`-T`"), ("-fentry=begin", "`-fentry=begin`"), ("-fPIE", "add `-lc`")]
+    {
+        recipe(refused);
+        project.run("--train {bin}").exits(2).says(named).before_building();
+    }
+    recipe(&args);
+    project.run("--train {bin}").published();
+    project.sh(&format!("{} build-exe main.zig -OReleaseFast {args} -femit-bin=../own", zig()));
+    let facts = |file: &str| {
+        project.sh(&format!(
+            "{file} 2>&1; readelf -lW {file} | awk '/GNU_STACK/ {{ print $6, $7 }}'; readelf -n {file} | grep 'Build ID'
+             readelf -d {file} | grep 'PATH\\|FLAGS'; readelf -S {file} | grep -c symtab || true
+             nm -D --defined-only {file} | awk '$2 == \"T\" {{ print $3 }}'"
+        ))
+    };
+    let own = facts("../own");
+    assert!(own.contains("0x2000000 RW") && own.contains("shown"), "{own}");
+    assert_eq!(facts("dist/bin/main"), own);
+}

@@ -6,6 +6,7 @@
 mod crystal;
 mod route;
 mod zig;
+mod zig_link;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

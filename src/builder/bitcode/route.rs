@@ -164,12 +164,16 @@ impl Route {
         let model = if pie { "-relocation-model=pic" } else { "-relocation-model=static" };
         spread(PARTS, cores(), |index| {
             let object = site.path("out").join(format!("part{index}.o"));
-            let llc = self
-                .llc
+            let part = site.path(&format!("tmp/part{index}"));
+            // An unused thread-local becomes a symbol without a type, which GNU ld can take for a mismatch.
+            self.opt
                 .cmd()
-                .args(args)
-                .args([model, "-filetype=obj"])
-                .arg(site.path(&format!("tmp/part{index}")));
+                .arg("-passes=strip-dead-prototypes")
+                .arg(&part)
+                .arg("-o")
+                .arg(&part)
+                .logged(log)?;
+            let llc = self.llc.cmd().args(args).args([model, "-filetype=obj"]).arg(part);
             llc.arg("-o").arg(&object).logged(log).map(|()| object)
         })
     }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::zig_link::Link;
 use super::{Language, Linkage, main_file, program_name};
 use crate::builder::Site;
 use crate::error::{Result, failed, usage};
@@ -10,13 +11,10 @@ use crate::recipe::Recipe;
 use crate::store::files;
 use crate::toolchain::Package;
 
-/// What `zig build-exe` asks of the linker.
-const LINK: [&str; 2] =
-    ["-Wl,-z,relro,-z,now,-z,noexecstack,-z,stack-size=16777216", "-Wl,--gc-sections,--as-needed"];
-
 pub struct Zig {
     program: String,
     args: Vec<String>,
+    link: Link,
 }
 
 fn with_caches(compiler: Cmd, folder: &Path) -> Cmd {
@@ -24,24 +22,6 @@ fn with_caches(compiler: Cmd, folder: &Path) -> Cmd {
         ("ZIG_LOCAL_CACHE_DIR", folder.join("cache")),
         ("ZIG_GLOBAL_CACHE_DIR", folder.join("cache")),
     ])
-}
-
-/// Those of Zig's arguments that are for the linker, as a C compiler spells them.
-fn link_inputs(args: &[String]) -> Vec<String> {
-    let is_file = |arg: &str| {
-        !arg.starts_with('-')
-            && ([".a", ".o", ".so"].iter().any(|end| arg.ends_with(end)) || arg.contains(".so."))
-    };
-    let (mut args, mut words) = (args.iter(), Vec::new());
-    while let Some(arg) = args.next() {
-        match arg.as_str() {
-            "-l" | "-L" => words.extend(args.next().map(|value| format!("{arg}{value}"))),
-            "-rpath" => words.extend(args.next().map(|folder| format!("-Wl,-rpath,{folder}"))),
-            _ if arg.starts_with("-l") || arg.starts_with("-L") || is_file(arg) => words.push(arg.clone()),
-            _ => {}
-        }
-    }
-    words
 }
 
 impl Zig {
@@ -76,16 +56,8 @@ impl Language for Zig {
                  For a program of one module, `main = \"src/main.zig\"` is enough."
             ));
         }
-        if let Some(source) = build
-            .args
-            .iter()
-            .find(|arg| [".c", ".cpp", ".cc", ".s", ".S"].iter().any(|end| arg.ends_with(end)))
-        {
-            return Err(recipe
-                .origin
-                .at("build.args")
-                .error(format!("{source} would not be in Zig's module; give it as an object or a library")));
-        }
+        let link =
+            Link::of(&build.args).map_err(|error| recipe.origin.at("build.args").error(error.to_string()))?;
         let target = build.args.iter().skip_while(|arg| *arg != "-target").nth(1);
         if target.is_some_and(|target| {
             !target.starts_with("native") && *target != format!("{}-linux-gnu", std::env::consts::ARCH)
@@ -101,7 +73,7 @@ impl Language for Zig {
             return Err(usage!("name the program's main file with `build.main`"));
         }
         let args = build.args.iter().cloned().chain(main.iter().map(files::text_of)).collect();
-        Ok(Self { program: program_name(build, main.as_deref()), args })
+        Ok(Self { program: program_name(build, main.as_deref()), args, link })
     }
 
     fn program(&self) -> &str {
@@ -125,7 +97,7 @@ impl Language for Zig {
     }
 
     fn emit(&self, compiler: Cmd, site: &Site<'_>, module: &Path, log: &Log) -> Result<Linkage> {
-        let has_libc = self.args.iter().any(|arg| arg == "-lc");
+        let Link { has_libc, pie, .. } = self.link;
         self.build(compiler.clone(), site)
             .args(["-fno-emit-bin", "-fllvm"])
             .path_arg("-femit-llvm-bc=", module)
@@ -158,10 +130,9 @@ impl Language for Zig {
         }
         files::remove(&site.path("cache"))?;
 
-        let mut words = link_inputs(&self.args);
-        words.extend(LINK.map(String::from));
+        let mut words = self.link.words.clone();
         words.extend([files::text_of(runtime), if has_libc { "-lm" } else { "-static" }.into()]);
-        Ok(Linkage { words, pie: has_libc && self.has("-fPIE"), freestanding: !has_libc })
+        Ok(Linkage { words, pie, freestanding: !has_libc })
     }
 
     fn probe(compiler: Cmd, folder: &Path) -> Result<Cmd> {
