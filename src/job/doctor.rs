@@ -89,13 +89,12 @@ pub(super) fn examine(settings: &Settings, install: bool) -> Result<Diagnosis> {
             ),
             None => look(&workspace, &*builder::open(&workspace.recipe, &workspace.source()?)?)?,
         };
-        let next =
-            missing.into_iter().map(|missing| missing.package).find(|package| !tried.contains(package));
-        let Some(package) = next.filter(|_| install) else { return Ok(diagnosis) };
-        if let Err(failure) = survivable(package.install(&workspace.store))? {
-            workspace.store.events.say(failure);
+        let next = missing.into_iter().find(|missing| !tried.contains(&missing.package));
+        let Some(next) = next.filter(|_| install) else { return Ok(diagnosis) };
+        if let Err(failure) = survivable(next.package.install(&workspace.store))? {
+            workspace.store.events.say(format!("{}: {failure}", next.headline()));
         }
-        tried.push(package);
+        tried.push(next.package);
     }
 }
 
@@ -118,8 +117,8 @@ fn look(workspace: &Workspace, builder: &dyn Builder) -> Result<(Diagnosis, Vec<
         }
     }
     let found = found.into_iter().map(|detail| Finding { found: true, detail });
-    let findings = found
-        .chain(missing.iter().map(|missing| Finding { found: false, detail: missing.to_string() }))
-        .collect();
+    let detail = |missing: &Missing| if ready { missing.in_brief() } else { missing.to_string() };
+    let absent = missing.iter().map(|missing| Finding { found: false, detail: detail(missing) });
+    let findings = found.chain(absent).collect();
     Ok((Diagnosis { ready, findings }, missing))
 }

@@ -125,6 +125,16 @@ impl CCompiler {
 
     /// This compiler with the profile tools of its own version, shown to work.
     pub fn toolchain(self, optimize: &Optimize, store: &Store) -> Result<Result<Toolchain, Missing>> {
+        self.toolchain_with(None, optimize, store)
+    }
+
+    /// As [`CCompiler::toolchain`], with this `llvm-profdata` where one is given.
+    pub(super) fn toolchain_with(
+        self,
+        profdata: Option<&llvm::Tool>,
+        optimize: &Optimize,
+        store: &Store,
+    ) -> Result<Result<Toolchain, Missing>> {
         if let Some(missing) = (optimize.libc == Libc::Musl).then(|| super::musl::missing(&self)).flatten() {
             return Ok(Err(missing));
         }
@@ -134,7 +144,8 @@ impl CCompiler {
         let (profiler, package) = match self.family {
             Family::Clang => {
                 let package = Package::Clang(self.major);
-                match llvm::find("llvm-profdata", self.major, &[self.home()], package.clone())? {
+                let find = || llvm::find("llvm-profdata", self.major, &[self.home()], package.clone());
+                match profdata.map_or_else(find, |given| Ok(Ok(given.clone())))? {
                     Ok(profdata) => {
                         versions.insert("llvm-profdata".into(), profdata.version.clone());
                         (Profiler::Llvm(profdata), package)

@@ -2,10 +2,11 @@
 
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Once;
 use std::time::Duration;
 
 use crate::error::{Error, Result, failed, survivable};
-use crate::process::{Cmd, is_root};
+use crate::process::{Cmd, Log, is_root};
 use crate::source::pip_install;
 use crate::store::Store;
 
@@ -22,6 +23,8 @@ const RUSTUP_DEADLINE: Duration = Duration::from_secs(40);
 pub enum Package {
     /// The LLVM tools for the rustc that is used in this folder.
     RustLlvm(u32, PathBuf),
+    /// A clang of rustc's LLVM, which only compiles.
+    RustClang(u32),
     Llvm(u32),
     Clang(u32),
     /// That clang where it can be had, and else a newer one.
@@ -64,6 +67,17 @@ impl Missing {
         }))
     }
 
+    /// The problem, without any tool's output.
+    pub fn headline(&self) -> &str {
+        self.problem.lines().next().unwrap_or_default()
+    }
+
+    /// The problem and the remedies on one line, for a tool that a run can do without.
+    pub fn in_brief(&self) -> String {
+        let ways: Vec<_> = self.package.ways().iter().map(|way| format!("`{}`", way.cmd())).collect();
+        format!("{}; install it with {}", self.headline(), ways.join(" or "))
+    }
+
     pub fn into_error(self) -> Error {
         failed!("{self}\n`pgoforge doctor --install` does this for you.")
     }
@@ -74,7 +88,7 @@ impl fmt::Display for Missing {
         write!(out, "{}", self.problem)?;
         for (index, way) in self.package.ways().iter().enumerate() {
             let lead = if index == 0 { "install it with:" } else { "or with:" };
-            write!(out, "\n  {lead} {}", way.last().expect("a way has a command"))?;
+            write!(out, "\n  {lead} {}", way.cmd())?;
         }
         Ok(())
     }
@@ -83,6 +97,11 @@ impl fmt::Display for Missing {
 /// Where `doctor --install` puts conda-forge's LLVM tools.
 pub(super) fn conda_prefix(major: u32) -> PathBuf {
     data_folder(&format!("llvm-{major}"))
+}
+
+/// Where it puts conda-forge's clang. That is apart from the tools, since conda replaces a whole folder.
+pub(super) fn conda_clang(major: u32) -> PathBuf {
+    data_folder(&format!("clang-{major}"))
 }
 
 fn data_folder(name: &str) -> PathBuf {
@@ -97,61 +116,109 @@ impl Package {
         data_folder("zig").join("ziglang/zig")
     }
 
-    /// Each way to install it, best first, as the commands to run.
-    fn ways(&self) -> Vec<Vec<Cmd>> {
-        let conda = |major: u32| {
-            let tool = ["micromamba", "mamba", "conda"].into_iter().find(|tool| which::which(tool).is_ok());
-            let create =
-                Cmd::new(tool.unwrap_or("micromamba")).args(["create", "-y", "-p"]).arg(conda_prefix(major));
-            vec![create.args(["-c", "conda-forge", &format!("llvm-tools={major}")])]
+    /// Each way to install it, best first.
+    fn ways(&self) -> Vec<Way> {
+        let versioned = |names: &[&str], major: u32| {
+            names.iter().map(|name| name.replace('N', &major.to_string())).collect::<Vec<_>>()
         };
-        let versioned =
-            |names: &[&str], major: u32| apt(names.iter().map(|name| name.replace('N', &major.to_string())));
+        let apt = |names, major| Way::Apt(versioned(names, major));
         match self {
             Self::RustLlvm(major, folder) => {
                 let rustup = super::rust::in_project(Cmd::new("rustup"), folder).deadline(RUSTUP_DEADLINE);
-                [vec![vec![rustup.args(["component", "add", "llvm-tools"])]], Self::Llvm(*major).ways()]
-                    .concat()
+                let rustup = Way::Other("rustup", rustup.args(["component", "add", "llvm-tools"]));
+                [rustup].into_iter().chain(Self::Llvm(*major).ways()).collect()
             }
-            Self::Llvm(major) => vec![versioned(&["llvm-N"], *major), conda(*major)],
-            Self::Clang(major) => {
-                vec![versioned(&["clang-N", "lld-N", "llvm-N", "libclang-rt-N-dev"], *major)]
-            }
+            // conda-forge's plain `clang` would bring a sysroot and binutils, at twice the size.
+            Self::RustClang(major) => vec![
+                apt(&["clang-N", "libclang-rt-N-dev"], *major),
+                Way::Conda(conda_clang(*major), versioned(&["clang-N", "compiler-rt=N"], *major)),
+            ],
+            Self::Llvm(major) => vec![
+                apt(&["llvm-N"], *major),
+                Way::Conda(conda_prefix(*major), versioned(&["llvm-tools=N"], *major)),
+            ],
+            Self::Clang(major) => vec![apt(&["clang-N", "lld-N", "llvm-N", "libclang-rt-N-dev"], *major)],
             Self::ClangFrom(major) => {
                 let newer = (*major < SUGGESTED_LLVM && *major >= FIRST_WITH_PRESENT_LAYOUT)
                     .then_some(SUGGESTED_LLVM);
                 [*major].into_iter().chain(newer).flat_map(|major| Self::Clang(major).ways()).collect()
             }
-            Self::Zig => vec![vec![pip_install(SUGGESTED_ZIG, &data_folder("zig"))]],
-            Self::Bolt => vec![versioned(&["bolt-N", "libbolt-N-dev", "llvm-N"], SUGGESTED_LLVM)],
-            Self::Debian(names) => vec![apt(names.iter().cloned())],
+            Self::Zig => vec![Way::Other("pip", pip_install(SUGGESTED_ZIG, &data_folder("zig")))],
+            Self::Bolt => vec![apt(&["bolt-N", "libbolt-N-dev", "llvm-N"], SUGGESTED_LLVM)],
+            Self::Debian(names) => vec![Way::Apt(names.clone())],
         }
     }
 
-    /// Tries each way in turn, until one works.
+    /// Tries each way in turn, until one works. The error is one line, and names the logs.
     pub fn install(&self, store: &Store) -> Result<()> {
         let mut failures = Vec::new();
         for way in self.ways() {
-            let (last, earlier) = way.split_last().expect("a way has a command");
-            let name = last.to_string();
-            let log = store.log(&name)?;
-            let result = store.events.stage(&name, || {
-                // One unreachable repository fails `apt-get update`, and need not stop the install.
-                earlier.iter().try_for_each(|cmd| survivable(cmd.logged(&log)).map(drop))?;
-                last.logged(&log)
-            });
-            match survivable(result)? {
-                Ok(()) => return Ok(()),
-                Err(failure) => failures.push(failure),
+            let cmd = way.cmd();
+            let log = store.log(&cmd.to_string())?;
+            if let Some(obstacle) = way.obstacle(&log)? {
+                failures.push(obstacle);
+            } else if survivable(store.events.stage(&cmd.to_string(), || cmd.logged(&log)))?.is_ok() {
+                return Ok(());
+            } else {
+                failures.push(format!("{} failed (see {})", way.tool(), log.path().display()));
             }
         }
-        Err(failed!("no way of installing worked:\n{}", failures.join("\n")))
+        Err(failed!("{}", failures.join(", and ")))
     }
 }
 
-fn apt(packages: impl Iterator<Item = String>) -> Vec<Cmd> {
+enum Way {
+    Apt(Vec<String>),
+    /// conda-forge's packages, into a folder of their own.
+    Conda(PathBuf, Vec<String>),
+    /// A tool's name, and its command.
+    Other(&'static str, Cmd),
+}
+
+impl Way {
+    fn tool(&self) -> &'static str {
+        match self {
+            Self::Apt(_) => "apt-get",
+            Self::Conda(..) => ["micromamba", "mamba", "conda"]
+                .into_iter()
+                .find(|tool| which::which(tool).is_ok())
+                .unwrap_or("micromamba"),
+            Self::Other(tool, _) => tool,
+        }
+    }
+
+    fn cmd(&self) -> Cmd {
+        match self {
+            Self::Apt(names) => apt_as_root().args(["install", "-y"]).args(names),
+            Self::Conda(folder, names) => {
+                let create = Cmd::new(self.tool()).args(["create", "-y", "-p"]).arg(folder);
+                create.args(["--override-channels", "-c", "conda-forge"]).args(names)
+            }
+            Self::Other(_, cmd) => cmd.clone(),
+        }
+    }
+
+    /// Why it is not worth trying.
+    fn obstacle(&self, log: &Log) -> Result<Option<String>> {
+        static UPDATE: Once = Once::new();
+        match self {
+            Self::Other(..) => Ok(None),
+            _ if which::which(self.tool()).is_err() => Ok(Some(format!("{} is not on PATH", self.tool()))),
+            Self::Conda(..) => Ok(None),
+            Self::Apt(names) => {
+                // One unreachable repository fails the update, and need not stop the install.
+                UPDATE.call_once(|| drop(apt_as_root().arg("update").logged(log)));
+                let rehearsal = Cmd::new("apt-get").args(["install", "--simulate"]).args(names).logged(log);
+                Ok(survivable(rehearsal)?
+                    .err()
+                    .map(|_| format!("apt has no candidate for {}", names.join(" "))))
+            }
+        }
+    }
+}
+
+fn apt_as_root() -> Cmd {
     // A child of pgoforge cannot ask for a password; `sudo -v` beforehand supplies it.
     let words = if is_root() { &["apt-get"][..] } else { &["sudo", "-n", "apt-get"] };
-    let apt = Cmd::from_words(words).hidden_env([("DEBIAN_FRONTEND", "noninteractive")]);
-    vec![apt.clone().arg("update"), apt.args(["install", "-y"]).args(packages)]
+    Cmd::from_words(words).hidden_env([("DEBIAN_FRONTEND", "noninteractive")])
 }

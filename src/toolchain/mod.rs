@@ -14,6 +14,7 @@ mod musl;
 pub mod page_pool;
 mod profiler;
 mod rust;
+pub mod rust_clang;
 pub mod traits;
 
 use std::collections::BTreeMap;

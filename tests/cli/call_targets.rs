@@ -30,9 +30,10 @@ fn keeps_every_target(project: &Project, args: &str) {
     (0..RUNS).for_each(|index| project.write(&format!("inputs/{index}"), ""));
     project.write("pgoforge.toml", "[[train]]\nrun = '{bin} {input}'\ninputs = 'inputs/*'\n");
     let record = project.run(args).published();
-    let major = record["tools"]["llvm-profdata"].as_str().unwrap().split('.').next().unwrap().to_string();
+    let major = record["tools"]["llvm-profdata"].as_str().unwrap().split('.').next().unwrap();
+    let profdata = format!("$(command -v llvm-profdata-{major} || echo {})", rust_profdata());
     let text = project.sh(&format!(
-        "tar xOf dist/profile.tar.gz profile > ../merged && llvm-profdata-{major} merge --text ../merged -o -"
+        "tar xOf dist/profile.tar.gz profile > ../merged && {profdata} merge --text ../merged -o -"
     ));
     let counted = text.lines().filter(|line| line.contains("target_"));
     let counts: Vec<u64> = counted.filter_map(|line| line.rsplit_once(':')?.1.parse().ok()).collect();

@@ -153,8 +153,12 @@ fn c_inside_cargo_is_profiled_by_a_matching_clang_or_the_report_says_that_it_was
     let counts = |record: &serde_json::Value| record["profile"]["workloads"][0]["counts"].as_u64().unwrap();
     let with_clang = project.run("--train {bin}").published();
     let path = project.path_without(&["clang"]);
-    let without =
-        project.with_env("PATH", path).run("--train {bin}").says("C code was not profiled").published();
+    let without = project
+        .with_env("PATH", path)
+        .with_env("XDG_DATA_HOME", "/nowhere")
+        .run("--train {bin}")
+        .says("C code was not profiled")
+        .published();
     assert!(counts(&with_clang) > counts(&without) * 3 / 2);
 }
 
@@ -197,4 +201,22 @@ fn the_wrong_llvm_profdata_on_path_is_passed_over_or_named() {
         .says("apt-get install -y llvm-")
         .before_building();
     project.pgoforge("doctor").exits(3).says("missing").says("llvm-tools=");
+}
+
+#[test]
+fn an_optional_tool_that_cannot_be_installed_costs_one_line() {
+    let project = Project::empty().rust("");
+    project.append("Cargo.toml", "[build-dependencies]\ncc = '1'\n");
+    let path = project.path_without(&["clang", "mamba", "conda", "apt-get", "sudo"]);
+    project.script("../path/sudo", "shift; exec \"$@\"");
+    project.script(
+        "../path/apt-get",
+        "echo \"$@\" >> \"$0.calls\"; echo 'E: Unable to locate package' >&2; exit 100",
+    );
+    let project = project.with_env("PATH", path).with_env("XDG_DATA_HOME", "/nowhere");
+    let doctor = project.pgoforge("doctor --install --set optimize.bolt=off").exits(0);
+    let about_clang = |text: String| text.lines().filter(|line| line.contains("clang")).count();
+    assert_eq!((about_clang(doctor.stderr()), about_clang(doctor.stdout())), (1, 1), "{}", doctor.stderr());
+    assert!(!doctor.says("apt has no candidate").says("micromamba is not on PATH").stderr().contains("E: "));
+    assert!(!project.read("../path/apt-get.calls").contains("install -y"));
 }

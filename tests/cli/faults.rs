@@ -107,8 +107,7 @@ fn a_tool_that_hangs_crashes_or_writes_nothing_is_named() {
         ("exit 0", "did not write"),
     ];
     project.run(ARGS).published();
-    let real =
-        project.sh("grep -ho '[^ ]*llvm-profdata[^ ]*' target/pgoforge/store/logs/merge-the-profiles.log");
+    let real = rust_profdata();
     // rustc's own folder is searched first, so the project gets a rustc whose folder is ours.
     let rustc = project.sh("command -v rustc");
     project.script(
@@ -116,14 +115,17 @@ fn a_tool_that_hangs_crashes_or_writes_nothing_is_named() {
         &format!("[ \"$1\" = --print=sysroot ] && echo /nowhere || exec {rustc} \"$@\""),
     );
     let path =
-        format!("{}:{}", project.root.with_file_name("tools").display(), std::env::var("PATH").unwrap());
-    let project = project.with_env("PATH", path).with_env("PGOFORGE_PATIENCE", "8s");
+        format!("{}:{}", project.root.with_file_name("tools").display(), project.path_without(&["profdata"]));
+    let project = project
+        .with_env("PATH", path)
+        .with_env("XDG_DATA_HOME", "/nowhere")
+        .with_env("PGOFORGE_PATIENCE", "8s");
     for (fault, message) in faults {
         project.script(
-            "../tools/llvm-profdata-22",
+            "../tools/llvm-profdata",
             &format!("case \"$*\" in *weighted-input*) {fault};; esac; exec {real} \"$@\""),
         );
-        project.run(ARGS).exits(3).says(message).says("llvm-profdata-22 merge");
+        project.run(ARGS).exits(3).says(message).says("llvm-profdata merge");
     }
     assert_eq!(project.sh("dist/bin/app"), ANSWER);
 }

@@ -284,3 +284,8 @@ pub fn zig() -> String {
     Project::empty()
         .sh("command -v zig || echo ${XDG_DATA_HOME:-$HOME/.local/share}/pgoforge/zig/ziglang/zig")
 }
+
+/// The `llvm-profdata` that rustup has for the default Rust.
+pub fn rust_profdata() -> String {
+    Project::empty().sh("echo $(dirname $(rustc --print=target-libdir))/bin/llvm-profdata")
+}

@@ -56,7 +56,7 @@ fn sweep_tcc(folder: &Path) -> Result<()> {
 }
 
 fn sweep_clang(folder: &Path) -> Result<()> {
-    sweep(job("sweep-clang", folder), format!("clang++-{}", setup::llvm_major()?)).map(drop)
+    sweep(job("sweep-clang", folder), format!("clang++-{}", setup::DEBIAN_LLVM)).map(drop)
 }
 
 fn sweep_bend(folder: &Path) -> Result<()> {
@@ -119,7 +119,7 @@ fn rebuild(recipe: &str, folder: &Path) -> Result<()> {
 fn plain_lto(source: &Path, folder: &Path) -> Result<f64> {
     let copy = folder.join("plain");
     duct::cmd!("cp", "-a", source, &copy).run()?;
-    let major = setup::llvm_major()?;
+    let major = setup::DEBIAN_LLVM;
     let script = match copy.join("Cargo.toml").exists() {
         true => {
             "CARGO_PROFILE_RELEASE_LTO=fat CARGO_PROFILE_RELEASE_CODEGEN_UNITS=1 cargo build --release".into()

@@ -62,10 +62,12 @@ impl<'a> ByHand<'a> {
 
     /// cargo-pgo's documented steps. The second duration includes the first.
     pub fn cargo_pgo(&self) -> Result<[Entry; 2]> {
-        let llvm = PathBuf::from(format!("/usr/lib/llvm-{}/bin", setup::llvm_major()?));
         let inherited = std::env::var_os("PATH").unwrap_or_default();
         let path = std::env::join_paths(
-            [setup::cargo_pgo()?, llvm].into_iter().chain(std::env::split_paths(&inherited)),
+            [setup::cargo_pgo()?]
+                .into_iter()
+                .chain(setup::llvm_folders()?)
+                .chain(std::env::split_paths(&inherited)),
         )?;
         let step = |words: &[&str]| self.cargo(&[&["pgo"], words, &["--"]].concat()).env("PATH", &path).run();
         let began = Instant::now();

@@ -4,8 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-/// LLVM 14 is Crystal's, and 22 is the newest that Debian has. Rust's own tools come from rustup.
-const FOR_TESTS: [&str; 29] = [
+/// The newest LLVM that Debian has, which need not be rustc's.
+pub const DEBIAN_LLVM: u32 = 22;
+/// The Rust of the tests' pinned project. Its LLVM is Debian's.
+const OLDER_RUST: &str = "1.95.0";
+
+/// LLVM 14 is Crystal's. Rust's own tools come from rustup.
+const FOR_TESTS: [&str; 30] = [
     "build-essential",
     "dpkg-dev",
     "git",
@@ -20,6 +25,7 @@ const FOR_TESTS: [&str; 29] = [
     "python3-pip",
     "python3-jsonschema",
     "xz-utils",
+    "patchelf",
     "musl-tools",
     "qemu-user",
     "gcc-aarch64-linux-gnu",
@@ -39,16 +45,39 @@ const FOR_TESTS: [&str; 29] = [
 
 pub fn for_tests() -> Result<()> {
     debian(&FOR_TESTS)?;
-    // Zig comes the way that a user gets it.
-    let project = crate::fresh("zig-setup")?;
-    std::fs::write(project.join("main.zig"), "")?;
-    crate::equip(&crate::narrated(pgoforge::Job::new(project)))
+    older_rust()?;
+    // The rest comes the way that a user gets it: Zig, Rust's profile tools, and a clang to match them.
+    let manifest = "[package]\nname = 'app'\nedition = '2024'\n[build-dependencies]\ncc = '1'\n[workspace]\n";
+    equip("zig-setup", &[("main.zig", "")])?;
+    equip("rust-setup", &[("Cargo.toml", manifest), ("src/main.rs", "fn main() {}")])
 }
 
-pub fn llvm_major() -> Result<String> {
-    let answer = duct::cmd!("rustc", "-vV").read()?;
-    let version = answer.lines().find_map(|line| line.strip_prefix("LLVM version: "));
-    Ok(version.and_then(|version| version.split('.').next()).context("rustc names no LLVM version")?.into())
+/// Installs the tools for a project of these `files`.
+fn equip(name: &str, files: &[(&str, &str)]) -> Result<()> {
+    let project = crate::fresh(name)?;
+    std::fs::create_dir(project.join("src"))?;
+    files.iter().try_for_each(|(file, text)| std::fs::write(project.join(file), text))?;
+    crate::equip(&crate::narrated(pgoforge::Job::new(&project).work_dir(project.join("work"))))
+}
+
+/// Only the tests of a pinned toolchain need it, so the others run without.
+fn older_rust() -> Result<()> {
+    let installed = duct::cmd!("rustup", "toolchain", "list").read().unwrap_or_default();
+    if !installed.lines().any(|name| name.starts_with(OLDER_RUST)) {
+        // Without a network, rustup waits for ever.
+        let rustup =
+            ["300", "rustup", "toolchain", "install", OLDER_RUST, "--profile=minimal", "--no-self-update"];
+        if duct::cmd("timeout", rustup).stdout_null().stderr_null().run().is_err() {
+            eprintln!("{:>12}  `rustup toolchain install {OLDER_RUST}` failed, and so will its test", "note");
+        }
+    }
+    Ok(())
+}
+
+/// The folder of rustup's `llvm-profdata`, then that of Debian's BOLT.
+pub fn llvm_folders() -> Result<[PathBuf; 2]> {
+    let libraries = PathBuf::from(duct::cmd!("rustc", "--print=target-libdir").read()?);
+    Ok([libraries.with_file_name("bin"), format!("/usr/lib/llvm-{DEBIAN_LLVM}/bin").into()])
 }
 
 /// Installs those of `packages` that are not installed yet.

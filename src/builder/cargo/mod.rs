@@ -1,5 +1,6 @@
 //! Cargo projects, built in place with a target folder of pgoforge's own.
 
+mod config;
 mod harness;
 mod open;
 mod reads;
@@ -20,7 +21,7 @@ use crate::process::{Cmd, Log, cores, machine};
 use crate::recipe::{Build, CommandLine, CompilerKind, Lto, Optimize};
 use crate::shim::orders::{Orders, Role};
 use crate::store::{Key, Store, files};
-use crate::toolchain::{Profiler, Request, Rustc, Survey, Toolchain};
+use crate::toolchain::{Profiler, Request, Rustc, Survey, Toolchain, rust_clang};
 
 pub struct Cargo {
     project: Project,
@@ -182,9 +183,10 @@ impl Builder for Cargo {
             let mut why = "the project's own C compiler was used".to_string();
             if matches!(choice, CompilerKind::Auto | CompilerKind::Clang)
                 && self.project.target == self.rustc.host
+                && let Profiler::Llvm(profdata) = &plain.profiler
             {
                 let optimize = Optimize { lto: Lto::Off, ..self.optimize.clone() };
-                match own.clang_toolchain(Some(self.rustc.llvm), &optimize, store)? {
+                match rust_clang::find(own, profdata, &optimize, store)? {
                     Ok(mut clang) => {
                         clang.label = format!("rustc with {}", clang.label);
                         clang.notes.clone_from(&plain.notes);
