@@ -142,3 +142,22 @@ fn label_offsets_own_sections_and_untrained_functions_are_left_alone() {
         );
     }
 }
+
+#[test]
+fn the_end_of_the_data_stays_where_a_collector_looks_for_it() {
+    let project = Project::empty().c();
+    project.write(
+        "main.c",
+        r#"
+        #include <dlfcn.h>
+        #include <stdio.h>
+        extern char __bss_start[], _end[];
+        int longest(int limit);
+        int main(void) {
+            printf("%d %d %d\n", longest(20000), dlsym(dlopen(0, RTLD_NOW), "_end") == _end, _end - __bss_start < 256);
+        }"#,
+    );
+    project.write("Makefile", "app:\n\t$(CC) -O2 -fPIE -pie -rdynamic main.c lib/work.c -o app\n");
+    project.run(&format!("--train {{bin}} {BOLT}")).published();
+    assert_eq!(project.sh("dist/bin/app"), "278 1 1");
+}

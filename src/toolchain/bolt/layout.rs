@@ -5,8 +5,8 @@
 //! `-use-gnu-stack` it takes the stack's header instead, which would leave the stack executable. So
 //! the link reserves a header, by way of a note, and the stack's is written back over that one.
 
-use object::read::elf::{ElfFile64, FileHeader, ProgramHeader, SectionHeader};
-use object::{LittleEndian as LE, Object, ObjectSection, elf, pod};
+use object::read::elf::{ElfFile64, ElfSection64, FileHeader, ProgramHeader, SectionHeader};
+use object::{LittleEndian as LE, Object, ObjectSection, ObjectSymbol, elf, pod};
 
 use crate::error::{Error, Result, failed};
 
@@ -70,9 +70,36 @@ pub fn restore_stack(input: &Elf<'_>, output: &mut [u8]) -> Result<()> {
     {
         return Err(fragile("its program headers have moved"));
     }
-    output[start as usize + spare * size_of::<Header>()..][..size_of::<Header>()]
-        .copy_from_slice(pod::bytes_of(stack));
+    put(output, start, spare, stack);
     Ok(())
+}
+
+/// Points an exported `_end` at the end of the data again.
+///
+/// BOLT makes it the end of its new code, and absolute, so that the loader no longer moves it with
+/// the program. The Boehm collector looks for its roots below it.
+pub fn restore_end(input: &Elf<'_>, output: &mut [u8]) -> Result<()> {
+    let Some(end) = input.dynamic_symbols().find(|symbol| symbol.name() == Ok("_end")) else { return Ok(()) };
+    let Some(section) = end.section_index().and_then(|index| input.section_by_index(index).ok()) else {
+        return Ok(());
+    };
+    let rewritten = parse(output)?;
+    let same = |other: &ElfSection64<'_, '_, LE>| {
+        other.address() == section.address() && other.size() == section.size()
+    };
+    let table = rewritten.section_by_name(".dynsym").and_then(|table| table.file_range());
+    let (Some((start, _)), Some(section)) = (table, rewritten.sections().find(same)) else {
+        return Err(failed!("BOLT's output has lost the place of `_end`"));
+    };
+    let mut symbol = *end.elf_symbol();
+    symbol.st_shndx.set(LE, elf::SymbolSection(section.index().0 as u16));
+    put(output, start, end.index().0, &symbol);
+    Ok(())
+}
+
+/// Overwrites an entry of the table at `start`.
+fn put<T: pod::Pod>(file: &mut [u8], start: u64, index: usize, entry: &T) {
+    file[start as usize + index * size_of::<T>()..][..size_of::<T>()].copy_from_slice(pod::bytes_of(entry));
 }
 
 /// Those tools lay a file out again from its sections, so the segments must say nothing else.

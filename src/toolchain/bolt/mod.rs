@@ -114,6 +114,7 @@ impl Bolt {
 
         let mut rewritten = files::read(output)?;
         layout::restore_stack(&file, &mut rewritten)?;
+        layout::restore_end(&file, &mut rewritten)?;
         let result = layout::parse(&rewritten)?;
         layout::check(&file, &result)?;
         if let Some(name) = functions.moved(&left_alone, &Functions::of(&result)) {
