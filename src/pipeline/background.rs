@@ -8,7 +8,7 @@ use super::factor::Factor;
 use crate::builder::{Site, Variant};
 use crate::error::{Error, Result, failed, survivable};
 use crate::process::{Cancel, check_interrupt};
-use crate::toolchain::allocator::{self, Allocator};
+use crate::toolchain::allocator::{self, Allocator, Heap};
 
 /// An error is kept as its text, and whether a run can survive it.
 type Promise<T> = Arc<OnceLock<Result<T, (String, bool)>>>;
@@ -79,6 +79,7 @@ impl Background {
                 let _ = promise.set(
                     cc.and_then(|cc| {
                         allocator.build(
+                            if project.system == "cargo" { Heap::Fast } else { Heap::Protected },
                             cc,
                             session.bundle.as_ref().map(|bundle| &*bundle.folder),
                             session.store(),

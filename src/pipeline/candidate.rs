@@ -16,6 +16,7 @@ use crate::toolchain::allocator::{self, Allocator};
 use crate::toolchain::bolt::{Bolt, Outcome};
 use crate::toolchain::copies::{CodeGenerator, Width};
 use crate::toolchain::elf::Binary;
+use crate::toolchain::heap_users;
 use crate::toolchain::{Missing, Profiler, Toolchain};
 use crate::workload::Conditions;
 
@@ -190,6 +191,11 @@ impl<'a> Candidates<'a> {
                     &files::real_path(&tree.join(&plain.programs[index]))?,
                     log,
                 )?;
+                if linked_in.as_ref().is_some_and(|(_, built)| relink.first.contains(&built.object))
+                    && let Some(hazard) = heap_users::hidden_functions(&tree.join(&plain.programs[index]))?
+                {
+                    return Err(failed!("{hazard}"));
+                }
                 for_bolt.extend(relink.with_symbols.then_some(index));
             }
             if !for_bolt.is_empty() {

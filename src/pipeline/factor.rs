@@ -17,7 +17,7 @@ use crate::toolchain::allocator::{self, Allocator};
 use crate::toolchain::bolt::Bolt;
 use crate::toolchain::copies::Width;
 use crate::toolchain::elf::{Binary, Detail};
-use crate::toolchain::{Missing, collector, is_foreign, page_pool};
+use crate::toolchain::{Missing, collector, heap_users, is_foreign, page_pool};
 
 const HUGE_PAGE: u64 = 2 << 20;
 
@@ -172,7 +172,14 @@ impl Factor {
             Self::Allocator(_) if candidates.has_global_allocator()? => {
                 Some("the program has an allocator of its own (`#[global_allocator]`)".into())
             }
-            Self::Allocator(_) => allocator::obstacle(&candidates.with_symbols(index)?, &binary),
+            Self::Allocator(_) => match allocator::obstacle(&candidates.with_symbols(index)?, &binary) {
+                None if self.switch(optimize) == Switch::Auto => {
+                    let tree = &links.built.variant.tree;
+                    let all: Vec<_> = files::walk(tree)?.iter().map(|file| tree.join(file)).collect();
+                    heap_users::hazard(&all)?.map(|hazard| hazard.to_string())
+                }
+                obstacle => obstacle,
+            },
             Self::Copies(_) if links.bitcode(index).is_none() => {
                 Some("it is for Rust programs under fat LTO".into())
             }

@@ -68,8 +68,8 @@ fn count(
             profile::train(workload, &built.variant, &toolchain.profiler, store)
         })
     })?;
-    // A workload that counted nothing may do better once the user has mended what it calls.
-    steps.iter().filter(|step| step.facts.total == 0).try_for_each(|step| step.forget())?;
+    // A workload that lost its counts may do better once the user has mended what it calls.
+    steps.iter().filter(|step| step.facts.is_lacking()).try_for_each(|step| step.forget())?;
     Ok(workloads
         .iter()
         .zip(&steps)
@@ -77,18 +77,10 @@ fn count(
         .collect())
 }
 
-/// Notes the raw profiles that were lost, and fails if a workload has none left.
+/// Notes the counts that were lost, and fails if a workload lost most or has none.
 pub fn account_for(parts: &[Part], record: &mut Record) -> Result<()> {
-    for part in parts.iter().filter(|part| part.lost > 0) {
-        record.notes.push(format!("Workload `{}` lost {} damaged raw profile(s).", part.name, part.lost));
-    }
-    let faults = parts.iter().filter(|part| part.total == 0).map(|part| {
-        format!(
-            "workload `{}` left no counts from the instrumented program. It must run `{{bin}}`, keep its environment, \
-             and not end it with SIGKILL. Of Cargo's tests, only those that start the built binary can train.",
-            part.name
-        )
-    });
+    record.notes.extend(parts.iter().flat_map(|part| part.losses.notes(&part.name)));
+    let faults = parts.iter().filter_map(|part| part.losses.fault(&part.name, part.total));
     gates::pass(
         record,
         Gate::new("training", &faults.collect::<Vec<_>>(), "every workload ran the instrumented program"),

@@ -1,10 +1,11 @@
 //! gcc's profiles: a folder with one `.gcda` file for each object.
 
-use std::collections::{BTreeSet, HashMap};
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::Path;
 
 use super::counts::Function;
 use super::gcda::Gcda;
+use super::raw::RawFile;
 use crate::error::{Result, failed};
 use crate::process::Cmd;
 use crate::shim::evidence::gcc_fingerprint;
@@ -15,19 +16,15 @@ fn parse(file: &Path) -> Result<Gcda> {
 }
 
 /// Adds the files that can be read into `data`, and counts those that cannot.
-pub(super) fn gather<'a>(raw: impl Iterator<Item = &'a PathBuf>, data: &Path) -> Result<usize> {
-    let mut lost = 0;
-    for folder in raw {
-        for name in files::walk(folder)? {
-            let Ok(counts) = parse(&folder.join(&name)) else {
-                lost += 1;
-                continue;
-            };
-            let mut sum = parse(&data.join(&name)).unwrap_or_default();
-            sum.add(&counts, 1);
-            files::write(&data.join(name), sum.to_bytes())?;
+pub(super) fn gather(raw: &[RawFile], data: &Path) -> Result<usize> {
+    let (mut sums, mut lost) = (BTreeMap::<_, Gcda>::new(), 0);
+    for file in raw {
+        match parse(&file.path) {
+            Ok(counts) => sums.entry(&file.name).or_default().add(&counts, 1),
+            Err(_) => lost += 1,
         }
     }
+    sums.into_iter().try_for_each(|(name, sum)| files::write(&data.join(name), sum.to_bytes()))?;
     Ok(lost)
 }
 

@@ -1,34 +1,37 @@
 //! LLVM's profiles, through `llvm-profdata`.
 
 use std::io::{BufRead, BufReader};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::counts::Function;
+use super::raw::RawFile;
 use crate::error::{At, Result, survivable};
 use crate::process::Log;
 use crate::store::files;
 use crate::toolchain::llvm::Tool;
 
 /// Merges the raw files that can be read into `data`, and counts those that cannot.
-pub(super) fn gather<'a>(
-    profdata: &Tool,
-    raw: impl Iterator<Item = &'a PathBuf>,
-    data: &Path,
-) -> Result<usize> {
-    let (mut good, mut lost) = (Vec::new(), 0);
-    // A race between threads can leave a count that `show` takes and `merge` does not.
-    let trial = data.with_extension("trial");
+pub(super) fn gather(profdata: &Tool, raw: &[RawFile], data: &Path) -> Result<usize> {
+    let merge = |inputs: &[&Path]| {
+        files::remove(data)?;
+        let cmd = profdata.cmd().args(["merge", "--num-threads=1"]).args(inputs).arg("-o").arg(data);
+        if inputs.is_empty() { Ok(()) } else { cmd.makes(data, None) }
+    };
     // A crash leaves an empty file, which llvm-profdata would take without a word.
-    for file in raw.map(|folder| files::list(folder)).collect::<Result<Vec<_>>>()?.concat() {
-        let readable = files::size(&file)? > 0
-            && survivable(profdata.cmd().arg("merge").arg(&file).arg("-o").arg(&trial).read())?.is_ok();
-        if readable { good.push(file) } else { lost += 1 }
+    let written: Vec<_> = raw
+        .iter()
+        .map(|file| &*file.path)
+        .filter(|path| files::size(path).is_ok_and(|size| size > 0))
+        .collect();
+    if survivable(merge(&written))?.is_ok() {
+        return Ok(raw.len() - written.len());
     }
-    files::remove(&trial)?;
-    if !good.is_empty() {
-        profdata.cmd().args(["merge", "--num-threads=1"]).args(good).arg("-o").arg(data).makes(data, None)?;
+    // A race between threads can leave a count that `show` takes and `merge` does not.
+    let mut good = Vec::new();
+    for file in written {
+        good.extend(survivable(merge(&[file]))?.is_ok().then_some(file));
     }
-    Ok(lost)
+    merge(&good).map(|()| raw.len() - good.len())
 }
 
 pub(super) fn merge(profdata: &Tool, inputs: &[(&Path, u64)], data: &Path, log: &Log) -> Result<()> {

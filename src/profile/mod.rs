@@ -6,18 +6,23 @@ mod counts;
 mod gcda;
 mod gcov;
 mod llvm;
+mod losses;
+mod progress;
+mod raw;
 
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 pub use counts::Counts;
+pub use losses::Losses;
+use progress::Progress;
 
 use crate::builder::Variant;
 use crate::error::Result;
 use crate::record::TrainingFacts;
-use crate::store::{Digest, Key, Step, Store, files};
-use crate::toolchain::Profiler;
+use crate::store::{CHECKPOINTS, Digest, Key, Step, Store, files};
+use crate::toolchain::{Profiler, tally};
 use crate::workload::{Conditions, Workload};
 
 /// Within a step's folder: the counts, as one file from LLVM or a folder from gcc.
@@ -27,8 +32,14 @@ const DATA: &str = "profile";
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Trained {
     pub total: u64,
-    /// The raw files that were damaged, and left out.
-    pub lost: usize,
+    pub losses: Losses,
+}
+
+impl Trained {
+    /// Whether it fails the training gate.
+    pub fn is_lacking(&self) -> bool {
+        self.total == 0 || self.losses.are_most()
+    }
 }
 
 /// One workload's counts, on their way into a profile.
@@ -37,14 +48,14 @@ pub struct Part {
     pub name: String,
     pub weight: f64,
     pub total: u64,
-    pub lost: usize,
+    pub losses: Losses,
     pub data: PathBuf,
 }
 
 impl Part {
     pub fn new(name: &str, weight: f64, step: &Step<Trained>) -> Self {
-        let Trained { total, lost } = step.facts;
-        Self { name: name.into(), weight, total, lost, data: step.folder.join(DATA) }
+        let Trained { total, losses } = step.facts;
+        Self { name: name.into(), weight, total, losses, data: step.folder.join(DATA) }
     }
 }
 
@@ -63,41 +74,75 @@ pub fn train(
     profiler: &Profiler,
     store: &Store,
 ) -> Result<Step<Trained>> {
-    store.quiet_step(
-        Key::new("train").with(&workload.key).with(workload.name()).with(&instrumented.digest),
-        |folder| {
-            let raw = folder.join("raw");
-            collect(workload, instrumented, (profiler, &raw, &store.path("build")), |_| true, store)?;
-            let trained = gather(profiler, std::slice::from_ref(&raw), folder)?;
-            files::remove(&raw).map(|()| trained)
-        },
-    )
+    let (key, cases) = (training_key(workload, instrumented), Vec::from_iter(0..workload.cases.len()));
+    let checkpoints = checkpoints(key.clone(), &cases, store);
+    let step = store.quiet_step(key, |folder| {
+        let raw = folder.join("raw");
+        let to = (profiler, &*raw, &*store.path("build"));
+        run_cases(workload, instrumented, to, &cases, &checkpoints, store)?;
+        let trained = gather(profiler, std::slice::from_ref(&raw), folder)?;
+        files::remove(&raw).map(|()| trained)
+    })?;
+    files::remove(&checkpoints).map(|()| step)
 }
 
 /// Runs the cases that `pick` takes with a variant that was built at `site`. Its raw counts go to `raw`.
 pub fn collect(
     workload: &Workload,
     instrumented: &Variant,
-    (profiler, raw, site): (&Profiler, &Path, &Path),
-    pick: impl Fn(usize) -> bool + Sync,
+    to: (&Profiler, &Path, &Path),
+    pick: impl Fn(usize) -> bool,
     store: &Store,
 ) -> Result<()> {
-    files::create_folder(raw)?;
-    let collector = profiler.collector(raw, site);
-    let conditions = Conditions { collect: &collector, ..Conditions::default() };
-    let run = |index| workload.run(index, instrumented, store, conditions)?.expected().map(drop);
-    workload.for_each_case(|index| if pick(index) { run(index) } else { Ok(()) }).map(drop)
+    let cases: Vec<_> = (0..workload.cases.len()).filter(|case| pick(*case)).collect();
+    let checkpoints = checkpoints(training_key(workload, instrumented), &cases, store);
+    run_cases(workload, instrumented, to, &cases, &checkpoints, store)?;
+    files::remove(&checkpoints)
+}
+
+fn training_key(workload: &Workload, instrumented: &Variant) -> Key {
+    Key::new("train").with(&workload.key).with(workload.name()).with(&instrumented.digest)
+}
+
+fn checkpoints(training: Key, cases: &[usize], store: &Store) -> PathBuf {
+    store.path(CHECKPOINTS).join(training.with(cases).digest().short())
+}
+
+/// `cases` are in order.
+fn run_cases(
+    workload: &Workload,
+    instrumented: &Variant,
+    (profiler, raw, site): (&Profiler, &Path, &Path),
+    cases: &[usize],
+    checkpoints: &Path,
+    store: &Store,
+) -> Result<()> {
+    let progress = Progress::resume(raw, checkpoints)?;
+    let unclaimed = || files::size(&tally::unclaimed(site)).unwrap_or(0);
+    let before = unclaimed();
+    let run = |case, lane: &Path| {
+        let collect = &profiler.collector(lane, site);
+        workload
+            .run(case, instrumented, store, Conditions { collect, ..Conditions::default() })?
+            .expected()
+            .map(drop)
+    };
+    workload.for_each_case(|case| match cases.binary_search(&case) {
+        Ok(_) => progress.run(case, |lane| run(case, lane)),
+        Err(_) => Ok(()),
+    })?;
+    raw::record_unclaimed(raw, unclaimed().saturating_sub(before))
 }
 
 /// Adds up one workload's `raw` folders, in a step's `folder`.
 pub fn gather(profiler: &Profiler, raw: &[PathBuf], folder: &Path) -> Result<Trained> {
-    let (data, raw) = (folder.join(DATA), raw.iter().filter(|folder| folder.exists()));
-    let lost = match profiler {
-        Profiler::Llvm(profdata) => llvm::gather(profdata, raw, &data)?,
-        Profiler::Gcov { .. } => gcov::gather(raw, &data)?,
+    let (data, (raw, mut losses)) = (folder.join(DATA), raw::read(raw)?);
+    losses.damaged += match profiler {
+        Profiler::Llvm(profdata) => llvm::gather(profdata, &raw, &data)?,
+        Profiler::Gcov { .. } => gcov::gather(&raw, &data)?,
     };
     let total = if data.exists() { Counts::read(profiler, &data, None)?.total() } else { 0 };
-    Ok(Trained { total, lost })
+    Ok(Trained { total, losses })
 }
 
 /// The whole-number multiplier for each `(total, weight)` that gives it its weight's share.

@@ -29,6 +29,8 @@ use crate::shim::orders::{Orders, Role};
 
 /// Marks a folder as a store, and is its lock.
 pub const MARKER: &str = ".pgoforge-store";
+/// In the store: the checkpoints of the workloads whose training is under way.
+pub const CHECKPOINTS: &str = "checkpoints";
 const FACTS: &str = "facts.json";
 /// A step is dropped once this many successful runs have not used it.
 const RUNS_KEPT: usize = 3;
@@ -239,6 +241,7 @@ impl Store {
 
     /// Drops the steps that recent runs did not use.
     pub fn prune(&self) -> Result<()> {
+        files::remove(&self.path(CHECKPOINTS))?;
         let file = self.path("runs.json");
         let mut runs: Vec<SystemTime> = files::read_json(&file).unwrap_or_default();
         // File times come from a coarser clock.

@@ -1,14 +1,16 @@
 //! Allocators that take `malloc`'s place at link time, built from their published crates.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::CCompiler;
 use super::elf::{self, Binary};
+pub use super::mimalloc::Heap;
+use super::{CCompiler, branch_protection, heap_users, mimalloc};
 use crate::error::{Result, failed};
-use crate::process::{Cmd, Log, cores};
+use crate::process::{Log, cores};
 use crate::source::crate_file;
 use crate::store::{Digest, Key, Store, archive, cache_folders, files};
 
@@ -35,7 +37,15 @@ pub struct Built {
     pub archive: PathBuf,
 }
 
-const MIMALLOC_GLUE: &str = include_str!("mimalloc.c");
+impl Built {
+    /// The symbols that linking it in may add to a program's exports.
+    #[expect(dead_code, reason = "it is for the same-program gate")]
+    pub fn exports(&self) -> Result<BTreeSet<String>> {
+        heap_users::visible_definitions(&self.object)
+    }
+}
+
+const OBJECT: &str = "allocator.o";
 const JEMALLOC_OPTIONS: [&str; 5] =
     ["--disable-cxx", "--disable-stats", "--disable-fill", "--disable-doc", "--with-version=5.4.0-0-g0"];
 
@@ -78,69 +88,62 @@ impl Allocator {
         Ok(step.folder)
     }
 
-    /// Builds it at a low priority, so that it mostly uses cores which the subject's build leaves idle.
-    /// At the lowest, it would starve on a busy machine.
-    pub fn build(self, cc: &CCompiler, bundle: Option<&Path>, store: &Store) -> Result<Built> {
+    /// `heap` is for mimalloc alone: jemalloc has no such checks to turn on.
+    pub fn build(self, heap: Heap, cc: &CCompiler, bundle: Option<&Path>, store: &Store) -> Result<Built> {
         let fetched = self.fetch(bundle, store)?;
         let source = fetched.join("source").join(self.to_string());
-        let key = Key::new("allocator")
-            .with(self.published().1)
-            .with(cc)
-            .with(MIMALLOC_GLUE)
-            .with(&JEMALLOC_OPTIONS);
+        let key = Key::new("allocator").with(self.published().1).with(cc);
+        let key = match self {
+            Self::Mimalloc => mimalloc::key(key, heap, cc),
+            Self::Jemalloc => key.with(&jemalloc_options(&cc.target)),
+        };
         // It takes longer to build than a small subject does, so all of a user's projects share it.
-        let name = format!("{self}-{}.o", key.clone().with(env!("CARGO_PKG_VERSION")).digest().short());
+        let name = format!("{self}-{}", key.clone().with(env!("CARGO_PKG_VERSION")).digest().short());
         let shared = cache_folders().next().map(|folder| folder.join(name));
-        let step = store.step(&format!("build {self}"), key, |folder, log| {
-            let object = folder.join("allocator.o");
-            if shared.as_ref().is_some_and(|shared| {
-                elf::has_section(shared, ".symtab") && files::copy(shared, &object).is_ok()
-            }) {
-                return Ok(());
+        let step = store.step(&format!("build {self}"), key.clone(), |folder, log| {
+            let object = folder.join(OBJECT);
+            if let Some(bytes) = shared.as_deref().and_then(read_shared) {
+                return files::write(&object, bytes);
             }
             match self {
-                Self::Mimalloc => build_mimalloc(&source, cc, &object, log),
+                Self::Mimalloc => mimalloc::build(&source, heap, cc, &key, &object, store, log),
                 Self::Jemalloc => build_jemalloc(&source, cc, &object, log),
             }?;
             // A cache that cannot be written costs only time.
-            let _ = shared.as_ref().map(|shared| {
-                let draft = shared.with_extension(std::process::id().to_string());
-                files::copy(&object, &draft).and_then(|()| files::rename(&draft, shared))
-            });
+            let _ = shared.as_deref().map(|shared| share(&object, shared));
             Ok(())
         })?;
         let licence = source.join(if self == Self::Mimalloc { "LICENSE" } else { "COPYING" });
-        Ok(Built {
-            object: step.folder.join("allocator.o"),
-            licence,
-            archive: fetched.join(self.file_name()),
-        })
+        Ok(Built { object: step.folder.join(OBJECT), licence, archive: fetched.join(self.file_name()) })
     }
 }
 
-fn unhurried() -> Cmd {
-    Cmd::new("nice").args(["-n", "7"])
+fn seal_of(bytes: &[u8]) -> String {
+    let mut key = Key::default();
+    key.feed(bytes);
+    key.digest().to_string()
 }
 
-fn build_mimalloc(source: &Path, cc: &CCompiler, object: &Path, log: &Log) -> Result<()> {
-    let glue = object.with_file_name("mimalloc.c");
-    files::write(&glue, MIMALLOC_GLUE)?;
-    let compile = unhurried().args(&cc.cc).args([
-        "-c",
-        "-O3",
-        "-w",
-        "-fPIE",
-        "-fno-builtin-malloc",
-        "-fvisibility=hidden",
-    ]);
-    let compile =
-        compile.args(["-ffunction-sections", "-fdata-sections", "-Iinclude", "-Isrc"]).folder(source);
-    compile
-        .path_arg("-ffile-prefix-map=", format!("{}=mimalloc.c", glue.display()))
-        .arg(&glue)
-        .arg("-o")
-        .arg(object)
-        .logged(log)
+/// The cached file is the object and then its digest, so that one rename puts both in place.
+fn share(object: &Path, shared: &Path) -> Result<()> {
+    let (bytes, draft) = (files::read(object)?, shared.with_extension(std::process::id().to_string()));
+    files::write(&draft, [&bytes, seal_of(&bytes).as_bytes()].concat())?;
+    files::rename(&draft, shared)
+}
+
+fn read_shared(shared: &Path) -> Option<Vec<u8>> {
+    let mut bytes = std::fs::read(shared).ok()?;
+    let seal = bytes.split_off(bytes.len().checked_sub(seal_of(&[]).len())?);
+    (seal == seal_of(&bytes).as_bytes()).then_some(bytes)
+}
+
+fn jemalloc_options(target: &str) -> Vec<String> {
+    let flags = ["-O3 -g0 -ffunction-sections -fdata-sections".into()];
+    let flags = [&flags[..], &branch_protection::flags(target)].concat().join(" ");
+    // It will not start on a kernel whose pages are larger than those that it was built for.
+    let has_many_page_sizes = ["aarch64", "powerpc64", "loongarch"].iter().any(|cpu| target.starts_with(cpu));
+    let pages = has_many_page_sizes.then_some("--with-lg-page=16");
+    JEMALLOC_OPTIONS.into_iter().chain(pages).map(String::from).chain([format!("CFLAGS={flags}")]).collect()
 }
 
 fn build_jemalloc(source: &Path, cc: &CCompiler, object: &Path, log: &Log) -> Result<()> {
@@ -148,11 +151,10 @@ fn build_jemalloc(source: &Path, cc: &CCompiler, object: &Path, log: &Log) -> Re
     files::copy_tree(source, &copy)?;
     files::copy_tree(&source.with_file_name("configure"), &copy)?;
     let run = || {
-        let flags =
-            [("CFLAGS", "-O3 -g0 -ffunction-sections -fdata-sections"), ("CPPFLAGS", ""), ("LDFLAGS", "")];
-        unhurried().folder(&copy).hidden_env(flags).env("CC", cc.cc.join(" "))
+        let flags = [("CPPFLAGS", ""), ("LDFLAGS", "")];
+        mimalloc::unhurried().folder(&copy).hidden_env(flags).env("CC", cc.cc.join(" "))
     };
-    run().args(["sh", "configure", "--host", &cc.target]).args(JEMALLOC_OPTIONS).logged(log)?;
+    run().args(["sh", "configure", "--host", &cc.target]).args(jemalloc_options(&cc.target)).logged(log)?;
     run()
         .args(["make", &format!("-j{}", cores()), "EXTRA_CFLAGS=-g0", "lib/libjemalloc_pic.a"])
         .logged(log)?;
@@ -178,4 +180,23 @@ pub fn obstacle(path: &Path, binary: &Binary) -> Option<String> {
         name if starts(&name, &sanitizers) => "a sanitized build needs the sanitizer's allocator".into(),
         name => format!("the program has an allocator of its own (`{name}`)"),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_damaged_object_is_not_taken_from_the_cache() {
+        let folder = tempfile::tempdir().unwrap();
+        let (object, shared) = (folder.path().join("object"), folder.path().join("shared"));
+        files::write(&object, "machine code").unwrap();
+        share(&object, &shared).unwrap();
+        assert_eq!(read_shared(&shared).unwrap(), b"machine code");
+        let whole = files::read(&shared).unwrap();
+        for damaged in [&[b"M", &whole[1..]].concat(), &whole[..whole.len() - 1], &[]] {
+            files::write(&shared, damaged).unwrap();
+            assert_eq!(read_shared(&shared), None);
+        }
+    }
 }

@@ -199,14 +199,10 @@ impl CCompiler {
 
     /// Compiles a small file of pgoforge's own, to be linked into the subject.
     pub(super) fn object(&self, source: &str, defines: &[String], store: &Store) -> Result<PathBuf> {
-        let step = store.quiet_step(Key::new("object").with(source).with(defines).with(self), |folder| {
+        let flags = [defines, &super::branch_protection::flags(&self.target)].concat();
+        let step = store.quiet_step(Key::new("object").with(source).with(&flags).with(self), |folder| {
             files::write(&folder.join("pgoforge.c"), source)?;
-            self.cmd()
-                .args(["-c", "-O2", "-fPIC", "pgoforge.c"])
-                .args(defines)
-                .folder(folder)
-                .read()
-                .map(drop)
+            self.cmd().args(["-c", "-O2", "-fPIC", "pgoforge.c"]).args(&flags).folder(folder).read().map(drop)
         })?;
         Ok(step.folder.join("pgoforge.o"))
     }

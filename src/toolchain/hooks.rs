@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use super::{Profiler, Request};
+use super::profiler::gcov_depth;
+use super::{Profiler, Request, tally};
 use crate::error::Result;
 use crate::process::{Cmd, Log, Signal};
 use crate::shim::orders::Orders;
@@ -11,30 +12,40 @@ use crate::store::files;
 /// Stands in for SIGKILL when a server is trained. Servers have no use of their own for it.
 pub const SAVE_AND_DIE: Signal = Signal::SIGPWR;
 
+const EXIT_HOOK: &str = concat!(include_str!("counts_hook.c"), include_str!("exit_hook.c"));
+/// The functions that it wraps.
+const WRAPPED: &str = "_exit _Exit quick_exit syscall signal sigaction setuid seteuid setreuid setresuid chroot \
+    execl execlp execle execv execvp execve execvpe fexecve execveat \
+    __gcov_execl __gcov_execlp __gcov_execle __gcov_execv __gcov_execvp __gcov_execve";
+
 impl Request<'_> {
-    /// Compiles the hooks into `folder` if this build is instrumented, and gives the orders that link them.
+    /// Compiles the hooks into a build's `folder` if it is instrumented, and gives the orders that link them.
     pub fn hooks(&self, cc: Cmd, folder: &Path, log: &Log) -> Result<Orders> {
         if self.is_final() {
             return Ok(Orders::default());
         }
         let is_gcov = matches!(self.toolchain.profiler, Profiler::Gcov { .. });
-        let hook = |name: &str, text: &str, wrapped: &[&str]| -> Result<Vec<String>> {
+        let texts = [
+            ("TALLY", tally::FILE.into()),
+            ("USER_FOLDER", tally::USER_FOLDER.into()),
+            ("UNCLAIMED", files::text_of(tally::unclaimed(folder))),
+            ("DEPTH", gcov_depth(folder).to_string()),
+        ];
+        let defines = texts.map(|(name, text)| format!("-D{name}=\"{text}\""));
+        let cc = cc.args(["-c", "-O1", "-fPIC"]).args(defines).args(is_gcov.then_some("-DGCOV"));
+        let hook = |name: &str, text: &str, wrapped: &str| -> Result<[String; 2]> {
             let (source, object) = (folder.join(name), folder.join(name).with_extension("o"));
             files::write(&source, text)?;
-            let compile = cc.clone().args(["-c", "-O1", "-fPIC"]).args(is_gcov.then_some("-DGCOV"));
-            compile.arg(source).arg("-o").arg(&object).logged(log)?;
-            let wraps: String = wrapped.iter().map(|name| format!(",--wrap={name}")).collect();
-            Ok(vec![files::text_of(object), format!("-Wl{wraps}")])
+            cc.clone().arg(source).arg("-o").arg(&object).logged(log)?;
+            let wraps: String = wrapped.split(' ').map(|name| format!(",--wrap={name}")).collect();
+            Ok([files::text_of(object), format!("-Wl{wraps}")])
         };
-        let exits = ["_exit", "_Exit", "quick_exit", "execv", "execvp", "execve"];
-        let on_exit = hook("exit_hook.c", include_str!("exit_hook.c"), &exits)?;
+        let mut words = Vec::from(hook("exit_hook.c", EXIT_HOOK, WRAPPED)?);
         // gcc knows a call's target by a number that is the same in every run.
-        let shared = match is_gcov {
-            true => Vec::new(),
-            false => {
-                hook("call_targets.c", include_str!("call_targets.c"), &["__llvm_profile_instrument_target"])?
-            }
-        };
-        Ok(Orders { program: [on_exit, shared.clone()].concat(), shared, ..Orders::default() })
+        if !is_gcov {
+            let source = include_str!("call_targets.c");
+            words.extend(hook("call_targets.c", source, "__llvm_profile_instrument_target")?);
+        }
+        Ok(Orders { program: words.clone(), shared: words, ..Orders::default() })
     }
 }

@@ -2,19 +2,24 @@
 
 pub mod allocator;
 pub mod bolt;
+mod branch_protection;
 mod c;
 mod c_flags;
 pub mod collector;
 pub mod copies;
+mod dlopen;
 pub mod elf;
+pub mod heap_users;
 mod hooks;
 mod install;
 pub mod llvm;
+mod mimalloc;
 mod musl;
 pub mod page_pool;
 mod profiler;
 mod rust;
 pub mod rust_clang;
+pub mod tally;
 pub mod traits;
 
 use std::collections::BTreeMap;

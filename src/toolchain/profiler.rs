@@ -32,13 +32,10 @@ impl Profiler {
         match self {
             // Processes add their counts into a pool of files, which does not grow with their number.
             Self::Llvm(_) => vec![("LLVM_PROFILE_FILE".into(), files::text_of(raw.join("%4m.profraw")))],
-            Self::Gcov { .. } => {
-                let depth = stray_counts(build).components().count() - 1;
-                vec![
-                    ("GCOV_PREFIX".into(), files::text_of(raw)),
-                    ("GCOV_PREFIX_STRIP".into(), depth.to_string()),
-                ]
-            }
+            Self::Gcov { .. } => vec![
+                ("GCOV_PREFIX".into(), files::text_of(raw)),
+                ("GCOV_PREFIX_STRIP".into(), gcov_depth(build).to_string()),
+            ],
         }
     }
 
@@ -84,4 +81,9 @@ impl Profiler {
         });
         step.map(drop)
     }
+}
+
+/// How many folders of the paths that gcc compiled into a program give way to the raw folder.
+pub(super) fn gcov_depth(build: &Path) -> usize {
+    stray_counts(build).components().count() - 1
 }

@@ -1,5 +1,6 @@
 //! The `pgoforge` command, against real toolchains. `cargo xtask test` installs them.
 
+mod allocators;
 mod bitcode;
 mod bolt;
 mod build_systems;
@@ -7,6 +8,7 @@ mod call_targets;
 mod cargo;
 mod cargo_config;
 mod commands;
+mod counts;
 mod docs;
 mod factors;
 mod faults;
