@@ -41,6 +41,7 @@ impl Tally {
 }
 
 /// Grows by a byte for each process, built in `build`, that could not learn where its counts go.
+/// It lies beside that folder, which is gone by the time of training.
 pub fn unclaimed(build: &Path) -> PathBuf {
-    build.join("unclaimed")
+    build.with_extension("unclaimed")
 }

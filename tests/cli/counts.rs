@@ -75,10 +75,12 @@ fn counts_survive_exec_raw_exits_crashes_and_a_change_of_user_or_root() {
 
 #[test]
 fn a_static_musl_program_saves_its_counts_too() {
-    let project = project("app: main.c lib/work.c\n\tmusl-gcc -static -O2 -o $@ $^\n");
+    let project = project("app: main.c lib/work.c\n\t$(CC) -static -O2 -o $@ $^\n");
+    let gcc = project.sh("command -v gcc");
+    let project = project.with_env("CC", "musl-gcc").with_env("REALGCC", gcc);
     project.write("pgoforge.toml", "");
     train_on(&project, ENDINGS, "{scratch}");
-    assert_units(&project.with_env("CC", "musl-gcc").run("--set optimize.compiler=own").published(), ENDINGS);
+    assert_units(&project.run("--set optimize.compiler=own").published(), ENDINGS);
 }
 
 #[test]

@@ -50,7 +50,7 @@ static void fill(size_t bytes) {
         list = next;
     }
     for (; list; list = next) next = *list, give(list);
-    for (size_t size = bytes / 8; size <= bytes; size *= 2) {
+    for (size_t size = bytes / 10; size <= bytes; size *= 2) {
         if (!(list = resize(list, size))) exit(2);
     }
 }
