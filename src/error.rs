@@ -34,6 +34,9 @@ pub enum Error {
     /// A signal asked pgoforge to stop.
     #[error("interrupted")]
     Interrupted,
+    /// The time that the caller allowed ran out. The work so far is kept, and the same command goes on from it.
+    #[error("the time limit was reached; run the same command again to go on from here")]
+    OutOfTime,
 }
 
 impl Error {

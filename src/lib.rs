@@ -26,11 +26,6 @@ pub mod record;
 
 mod error;
 
-// The library shares the shim's file formats; the rest is compiled here only to be linted.
-#[allow(dead_code)]
-#[path = "shim/main.rs"]
-mod shim;
-
 mod process;
 
 mod store;
@@ -40,6 +35,8 @@ mod recipe;
 mod source;
 
 mod toolchain;
+
+mod shim;
 
 mod builder;
 
@@ -52,6 +49,10 @@ mod measure;
 mod history;
 
 mod report;
+
+mod factor;
+
+mod gate;
 
 mod pipeline;
 

@@ -1,36 +1,36 @@
 //! Build systems, behind one trait, and the variants that they make.
 
 mod bitcode;
+mod build;
 mod cargo;
+mod finish;
+mod folder;
 mod native;
-mod relink;
 mod runner;
-mod site;
+mod tools;
 mod variant;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
+pub use build::{Built, Edits, Observed};
 pub use cargo::{Harness, target_folder};
-pub use native::stale_objects;
-pub use relink::{Links, Relink};
+pub use folder::{BuildFolder, Shared};
 pub use runner::Runner;
-pub use site::{Built, Site};
 pub use variant::Variant;
 
 use crate::error::{Result, usage};
-use crate::process::{Cmd, Log};
-use crate::recipe::{Build, CommandLine, Libc, Recipe, System};
-use crate::source::{Reads, Source};
+use crate::process::{Cmd, Log, cores};
+use crate::recipe::{Build, CommandLine, Libc, Optimize, Origin, Places, Recipe, System};
+use crate::shim::{Plan, Seen};
+use crate::source::Source;
 use crate::store::{Digest, Key, Store, files};
 use crate::toolchain::{CCompiler, Request, Survey};
 
 /// What a builder knows before it has built anything.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Project {
-    pub system: String,
+    pub system: System,
     pub version: Option<String>,
     pub target: String,
     /// The user's folders that a build can read.
@@ -43,55 +43,131 @@ pub struct Project {
     pub cc: Option<CCompiler>,
     /// What the build system is set to put in front of the programs that it builds.
     pub runner: Option<Vec<String>>,
-    /// Over the settings, tools and variables that shape every variant.
+    /// Over the recipe's settings and the tools that shape every variant.
     pub settings: Digest,
+    /// Whether any of the subject is written in C or C++.
+    pub has_c: bool,
+    finish: Option<Finish>,
 }
 
-/// What a build left in its tree.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+/// `build.finish`.
+#[derive(Clone, Debug)]
+struct Finish {
+    command: CommandLine,
+    env: BTreeMap<String, String>,
+    folder: PathBuf,
+    origin: Origin,
+}
+
+impl Project {
+    /// With what follows from the recipe and the source alone. `tools` is over the tools that it uses.
+    fn new(system: System, recipe: &Recipe, source: &Source, tools: Key, store: &Store) -> Self {
+        let finish = |command| Finish {
+            command,
+            env: recipe.build.env.clone(),
+            folder: recipe.folder.clone(),
+            origin: recipe.origin.at("build.finish"),
+        };
+        Self {
+            system,
+            version: source.version.clone(),
+            target: String::new(),
+            roots: if source.fetched.is_some() { Vec::new() } else { vec![source.root.clone()] },
+            programs: Vec::new(),
+            tools: BTreeMap::new(),
+            cc: None,
+            runner: None,
+            settings: store.digest(tools.with(&system).with(&recipe.build).with(&source.root)),
+            has_c: true,
+            finish: recipe.build.finish.clone().map(finish),
+        }
+    }
+}
+
+/// One build.
+pub struct Task<'a> {
+    /// None for the project's own release build.
+    request: Option<&'a Request<'a>>,
+    plan: &'a Plan,
+    edits: &'a Edits,
+}
+
+impl<'a> Task<'a> {
+    pub fn new(request: &'a Request<'a>, plan: &'a Plan, edits: &'a Edits) -> Self {
+        Self { request: Some(request), plan, edits }
+    }
+}
+
+/// What a build left in its tree, and what was seen of it.
+#[derive(Default)]
 pub struct Made {
-    pub programs: Vec<PathBuf>,
-    /// None where the build system does not say.
-    #[serde(skip)]
-    pub reads: Option<Reads>,
+    programs: Vec<PathBuf>,
+    seen: Seen,
+    /// The functions that took counts in a tool that has no shim.
+    applied: Vec<String>,
+    /// Over what its compilers read, if that is known.
+    inputs: Option<Digest>,
 }
 
-/// A build system, set up for one subject. No request means the generic build.
+/// A build system, set up for one subject.
 pub trait Builder: Sync {
     fn project(&self) -> &Project;
 
-    fn survey(&self, store: &Store) -> Result<Survey>;
+    /// The toolchains that can profile it as `optimize` asks. `used` is the C compiler that its own build
+    /// was seen to call.
+    fn survey(&self, optimize: &Optimize, used: Option<&[String]>, store: &Store) -> Result<Survey>;
 
-    /// The commands of a build, and the flags that the shims add, for a plan to show.
-    fn describe(&self, request: Option<&Request<'_>>, site: &Site<'_>) -> Result<Vec<String>>;
+    /// The commands of a build, for a plan to show. No request means the project's own.
+    fn describe(&self, request: Option<&Request<'_>>, folder: BuildFolder<'_>) -> Result<Vec<String>>;
 
-    /// Builds in the site's folder, and fills `tree` with what is to be shipped.
-    fn build(&self, request: Option<&Request<'_>>, site: &Site<'_>, tree: &Path, log: &Log) -> Result<Made>;
+    /// All that is added to the project's own build for `request`, in lines for a plan and for a key.
+    fn flags(&self, request: &Request<'_>, folder: BuildFolder<'_>) -> Vec<String>;
 
-    /// The folder in which the project's own test suite runs, once `built` is back at the site.
-    fn suite_folder(&self, site: &Site<'_>) -> PathBuf;
+    /// A digest of all that any variant is made from, where less than a whole build can show that.
+    fn inputs(&self, _folder: BuildFolder<'_>) -> Result<Option<Digest>> {
+        Ok(None)
+    }
+
+    /// Builds in `folder`, and fills `tree` with what is to be shipped.
+    fn build(&self, task: &Task<'_>, folder: BuildFolder<'_>, tree: &Path, log: &Log) -> Result<Made>;
+
+    /// Runs the project's own tests on `variant`, which `task` makes.
+    fn test(
+        &self,
+        command: &CommandLine,
+        task: &Task<'_>,
+        variant: &Variant,
+        folder: BuildFolder<'_>,
+        log: &Log,
+    ) -> Result<()>;
 
     /// Compiles the integration tests that a `cargo test` command selects.
-    fn harnesses(&self, command: &CommandLine, _site: &Site<'_>) -> Result<Vec<Harness>> {
+    fn harnesses(&self, command: &CommandLine, _folder: BuildFolder<'_>) -> Result<Vec<Harness>> {
         Err(usage!("`{command}` needs a Cargo project"))
     }
 }
 
+type Open = fn(&Recipe, &Source, &Store) -> Result<Box<dyn Builder>>;
+
+/// Each build system, and the files that call for it. An earlier one wins.
+const SYSTEMS: [(System, &[&str], Open); 7] = [
+    (System::Cargo, &["Cargo.toml"], cargo::Cargo::open),
+    (System::Crystal, &["shard.yml"], bitcode::Bitcode::<bitcode::Crystal>::open),
+    (System::Zig, &["build.zig"], bitcode::Bitcode::<bitcode::Zig>::open),
+    (System::Cmake, &["CMakeLists.txt"], native::Native::<native::Cmake>::open),
+    (System::Meson, &["meson.build"], native::Native::<native::Meson>::open),
+    (
+        System::Make,
+        &["configure", "configure.ac", "GNUmakefile", "Makefile", "makefile"],
+        native::Native::<native::Make>::open,
+    ),
+    (System::Command, &[], native::Native::<native::Script>::open),
+];
+
 /// The build system that a folder's files call for.
 pub fn detect(build: &Build, root: &Path) -> Option<System> {
-    let marks = [
-        ("Cargo.toml", System::Cargo),
-        ("shard.yml", System::Crystal),
-        ("build.zig", System::Zig),
-        ("CMakeLists.txt", System::Cmake),
-        ("meson.build", System::Meson),
-        ("configure", System::Make),
-        ("configure.ac", System::Make),
-        ("GNUmakefile", System::Make),
-        ("Makefile", System::Make),
-        ("makefile", System::Make),
-    ];
-    let by_files = || marks.into_iter().find(|(file, _)| root.join(file).is_file()).map(|(_, system)| system);
+    let by_files =
+        || SYSTEMS.iter().find(|own| own.1.iter().any(|file| root.join(file).is_file())).map(|own| own.0);
     let language = |file: &PathBuf| match file.extension()?.to_str()? {
         "cr" => Some(System::Crystal),
         "zig" => Some(System::Zig),
@@ -102,24 +178,17 @@ pub fn detect(build: &Build, root: &Path) -> Option<System> {
     named.or(build.main.as_ref().and_then(language)).or_else(by_files).or_else(by_sources)
 }
 
-pub fn open(recipe: &Recipe, source: &Source) -> Result<Box<dyn Builder>> {
-    let system = detect(&recipe.build, &source.root).ok_or_else(|| {
-        usage!(
+pub fn open(recipe: &Recipe, source: &Source, store: &Store) -> Result<Box<dyn Builder>> {
+    let system = detect(&recipe.build, &source.root);
+    let Some((system, _, open)) = SYSTEMS.into_iter().find(|own| Some(own.0) == system) else {
+        return Err(usage!(
             "found no Cargo.toml, CMakeLists.txt, meson.build, configure, Makefile, Crystal or Zig in {}\n\
              Give the project's folder, a `source` to fetch, or a build script as `build.command`.",
             source.root.display()
-        )
-    })?;
+        ));
+    };
     refuse_foreign_keys(recipe, system)?;
-    Ok(match system {
-        System::Cargo => Box::new(cargo::Cargo::open(recipe, source)?),
-        System::Crystal => Box::new(bitcode::Bitcode::<bitcode::Crystal>::open(recipe, source)?),
-        System::Zig => Box::new(bitcode::Bitcode::<bitcode::Zig>::open(recipe, source)?),
-        System::Make => Box::new(native::Native::open(native::Make, recipe, source)?),
-        System::Cmake => Box::new(native::Native::open(native::Cmake, recipe, source)?),
-        System::Meson => Box::new(native::Native::open(native::Meson, recipe, source)?),
-        System::Command => Box::new(native::Native::open(native::Script, recipe, source)?),
-    })
+    open(recipe, source, store)
 }
 
 /// A key that this build system would ignore is a mistake.
@@ -170,86 +239,14 @@ fn variable(build: &Build, name: &str) -> Option<String> {
     build.env.get(name).cloned().or_else(|| std::env::var(name).ok()).filter(|value| !value.trim().is_empty())
 }
 
-/// What shapes a build in any system, besides its source and its tools.
-fn settings(system: &str, recipe: &Recipe, source: &Source, may_ask_git: bool) -> Key {
-    let build = &recipe.build;
-    let commands =
-        [&build.command, &build.install, &build.prepare].into_iter().flatten().flat_map(CommandLine::words);
-    let words: Vec<_> =
-        commands.chain(&build.configure).chain(&build.args).chain(build.env.values()).collect();
-    let named =
-        words.iter().flat_map(|word| word.split('=')).map(PathBuf::from).filter(|path| path.is_absolute());
-    // A script beside the recipe may read its neighbours.
-    let beside = words
-        .iter()
-        .any(|word| word.contains("{recipe}"))
-        .then(|| files::list(&recipe.folder).ok())
-        .flatten();
-    let outside = named
-        .chain(beside.into_iter().flatten())
-        .filter(|path| path.is_file() && Some(&**path) != recipe.origin.path());
-    let digests: Vec<_> = outside.map(|file| Digest::of_file(&file).ok()).collect();
-    Key::new(system)
-        .with(build)
-        .with(&digests)
-        .with(&build_variables())
-        .with(&may_ask_git.then(|| source.git_state()))
+/// The project's test command, aimed at `variant`.
+fn test_command(command: &CommandLine, variant: &Variant, build: &Build, folder: BuildFolder<'_>) -> Cmd {
+    let places = variant.places(Places::default()).with("jobs", cores().to_string());
+    folder.command(Cmd::from_words(places.fill_words(command.words())), build)
 }
 
-/// The inherited variables that compilers and build systems are known to obey.
-fn build_variables() -> BTreeMap<String, String> {
-    let names = [
-        "CC",
-        "CXX",
-        "CPP",
-        "AR",
-        "AS",
-        "LD",
-        "CFLAGS",
-        "CXXFLAGS",
-        "CPPFLAGS",
-        "ASFLAGS",
-        "LDFLAGS",
-        "LDLIBS",
-        "LIBS",
-        "CPATH",
-        "C_INCLUDE_PATH",
-        "CPLUS_INCLUDE_PATH",
-        "LIBRARY_PATH",
-        "SOURCE_DATE_EPOCH",
-        "RUSTFLAGS",
-        "RUSTC",
-        "RUSTC_BOOTSTRAP",
-        "RUSTC_WRAPPER",
-        "RUSTC_WORKSPACE_WRAPPER",
-        "CARGO_ENCODED_RUSTFLAGS",
-        "CARGO_INCREMENTAL",
-    ];
-    let prefixes = [
-        "CARGO_PROFILE_",
-        "CARGO_BUILD_",
-        "CARGO_TARGET_",
-        "CARGO_UNSTABLE_",
-        "CMAKE_",
-        "PKG_CONFIG",
-        "CC_",
-        "CXX_",
-    ];
-    let unrelated = ["TARGET_DIR", "BUILD_DIR", "_TMPDIR", "_JOBS", "_PARALLEL_LEVEL"];
-    let all = std::env::vars_os()
-        .map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
-    all.filter(|(name, _): &(String, String)| {
-        names.contains(&name.as_str())
-            || (prefixes.iter().any(|prefix| name.starts_with(prefix))
-                && !unrelated.iter().any(|end| name.ends_with(end)))
-    })
-    .collect()
-}
-
-/// A command with the recipe's variables, and its temporary files kept inside the build.
-fn in_build(cmd: Cmd, build: &Build, site: &Site<'_>) -> Cmd {
-    // A cache cannot see the profile or the shim's flags, and would serve another variant's objects.
-    let caches = [("CCACHE_DISABLE", "1"), ("SCCACHE_RECACHE", "1")];
-    let strays = [("LLVM_PROFILE_FILE", "/dev/null".into()), ("TMPDIR", site.path("tmp"))];
-    cmd.secret_env(&build.env).hidden_env(caches).hidden_env(strays).without_env("GCOV_PREFIX")
+/// Puts a program that is shipped alone in its `place` in a tree.
+fn ship(program: &Path, place: &Path) -> Result<()> {
+    files::copy(&files::real_path(program)?, place)?;
+    files::set_mode(&place.with_file_name(""), 0o755)
 }

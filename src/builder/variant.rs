@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use crate::error::{Result, usage};
 use crate::recipe::Places;
 use crate::record::VariantFacts;
-use crate::store::{Digest, Key, files};
+use crate::store::{Digest, Key, Store, files};
 use crate::toolchain::elf::{Binary, loaded_libraries};
 use crate::toolchain::traits;
 
@@ -19,7 +19,55 @@ pub struct Variant {
     pub digest: Digest,
 }
 
+/// Within a kept variant's step: the tree that workloads run, and may write to, and the one that is shipped.
+const WORKING: &str = "tree";
+const SHIPPED: &str = "shipped";
+
+fn key_of(place: &Digest) -> Key {
+    Key::new("variant").with(place)
+}
+
 impl Variant {
+    /// Moves `tree` into the store, and also gives the name that it has there. That comes from its contents.
+    pub fn keep(name: &str, tree: &Path, programs: &[PathBuf], store: &Store) -> Result<(Self, Digest)> {
+        let digest = Digest::of_tree(tree)?;
+        let modes = files::walk(tree)?
+            .iter()
+            .map(|file| files::mode(&tree.join(file)))
+            .collect::<Result<Vec<_>>>()?;
+        let place = Key::new("tree").with(&digest).with(&modes).with(&files::folders(tree)?).digest();
+        store.quiet_step(key_of(&place), |folder| {
+            // How a file was written decides the size of its pages in the cache, which a short run
+            // can feel. So every variant's programs come out of the same copy.
+            files::copy_tree_exactly(tree, &folder.join(WORKING))?;
+            files::rename(tree, &folder.join(SHIPPED))
+        })?;
+        files::remove(tree)?;
+        Ok((Self::kept(name, &place, programs, &digest, store), place))
+    }
+
+    pub(super) fn kept(
+        name: &str,
+        place: &Digest,
+        programs: &[PathBuf],
+        digest: &Digest,
+        store: &Store,
+    ) -> Self {
+        let tree = store.folder_of(key_of(place)).join(WORKING);
+        Self { name: name.into(), tree, programs: programs.into(), digest: digest.clone() }
+    }
+
+    pub(super) fn is_kept(place: &Digest, store: &Store) -> bool {
+        store.finished::<()>(key_of(place)).is_some()
+    }
+
+    /// The same variant in a tree that no workload has run in, where it has one.
+    pub fn shipped(&self) -> Self {
+        let tree = Some(self.tree.with_file_name(SHIPPED))
+            .filter(|tree| self.tree.ends_with(WORKING) && tree.is_dir());
+        Self { tree: tree.unwrap_or(self.tree.clone()), ..self.clone() }
+    }
+
     /// A binary that someone else built. It stays where it is, beside what it needs.
     pub fn existing(name: &str, path: &Path) -> Result<Self> {
         let found = if path.exists() { Some(path.to_path_buf()) } else { which::which(path).ok() };

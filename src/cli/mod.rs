@@ -16,6 +16,7 @@ use progress::Progress;
 const GATE_FAILED: u8 = 1;
 const BAD_USAGE: u8 = 2;
 const TOOL_FAILED: u8 = 3;
+const OUT_OF_TIME: u8 = 4;
 const INTERRUPTED: u8 = 130;
 
 pub fn main() -> ExitCode {
@@ -30,6 +31,7 @@ pub fn main() -> ExitCode {
                 GATE_FAILED
             }
             Error::Usage(_) => BAD_USAGE,
+            Error::OutOfTime => OUT_OF_TIME,
             Error::Interrupted => INTERRUPTED,
             _ => TOOL_FAILED,
         };

@@ -87,7 +87,9 @@ pub(super) fn examine(settings: &Settings, install: bool) -> Result<Diagnosis> {
                 },
                 vec![absent],
             ),
-            None => look(&workspace, &*builder::open(&workspace.recipe, &workspace.source()?)?)?,
+            None => {
+                look(&workspace, &*builder::open(&workspace.recipe, &workspace.source()?, &workspace.store)?)?
+            }
         };
         let next = missing.into_iter().find(|missing| !tried.contains(&missing.package));
         let Some(next) = next.filter(|_| install) else { return Ok(diagnosis) };
@@ -99,7 +101,7 @@ pub(super) fn examine(settings: &Settings, install: bool) -> Result<Diagnosis> {
 }
 
 fn look(workspace: &Workspace, builder: &dyn Builder) -> Result<(Diagnosis, Vec<Missing>)> {
-    let survey = builder.survey(&workspace.store)?;
+    let survey = builder.survey(&workspace.recipe.optimize, None, &workspace.store)?;
     let (mut ready, mut missing) = (!survey.usable.is_empty(), survey.missing);
     let mut found: Vec<_> =
         builder.project().tools.iter().map(|(tool, version)| format!("{tool}: {version}")).collect();

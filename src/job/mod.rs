@@ -8,6 +8,7 @@ mod stages;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 pub use doctor::{Diagnosis, Finding};
 pub use history::{History, Listing};
@@ -15,10 +16,12 @@ pub use init::Scaffold;
 pub use profile::{ProfileDiff, ProfileSummary};
 
 use crate::builder::Variant;
-use crate::error::{Result, usage};
+use crate::error::{Error, Result, usage};
 use crate::lab::{self, Builds};
 use crate::package;
-use crate::pipeline::{self, Plan, RecipeSource, Session, Settings, Workspace, benchmark};
+use crate::pipeline::{self, Goal, Plan, RecipeSource, Settings, Subject, Workspace, benchmark};
+use crate::process::Cancel;
+use crate::recipe::Recipe;
 use crate::record::{Event, Events, Record};
 use crate::store::{self, Out, Store};
 use crate::workload::{Conditions, Template, for_each_workload};
@@ -40,6 +43,7 @@ impl Default for Job {
             work: None,
             profile_from: None,
             given: Vec::new(),
+            time_limit: None,
             observer: Arc::new(|_| {}),
         })
     }
@@ -122,6 +126,12 @@ impl Job {
         self
     }
 
+    /// Stops a command with [`Error::OutOfTime`] once it has taken this long, as `--time-limit` does.
+    pub fn time_limit(mut self, limit: Duration) -> Self {
+        self.0.time_limit = Some(limit);
+        self
+    }
+
     /// Calls `observer` with each event, from any thread.
     pub fn on_event(mut self, observer: impl Fn(&Event) + Send + Sync + 'static) -> Self {
         self.0.observer = Arc::new(observer);
@@ -130,7 +140,7 @@ impl Job {
 
     /// Builds, trains, optimizes, checks, benchmarks and publishes the subject.
     pub fn run(&self) -> Result<Record> {
-        self.recorded("run", pipeline::run)
+        self.recorded("run", |workspace, record| pipeline::run(workspace, Goal::Published, record))
     }
 
     fn recorded(
@@ -138,8 +148,29 @@ impl Job {
         command: &str,
         work: impl FnOnce(&Workspace, &mut Record) -> Result<()>,
     ) -> Result<Record> {
-        let workspace = self.0.open()?;
-        workspace.recorded(command, |record| work(&workspace, record))
+        self.recorded_after(command, |_| {}, work)
+    }
+
+    /// `adjust` changes the recipe first.
+    fn recorded_after(
+        &self,
+        command: &str,
+        adjust: fn(&mut Recipe),
+        work: impl FnOnce(&Workspace, &mut Record) -> Result<()>,
+    ) -> Result<Record> {
+        let cancel =
+            Cancel::current().until(self.0.time_limit.and_then(|limit| Instant::now().checked_add(limit)));
+        let result = cancel.over(|| {
+            let mut workspace = self.0.open()?;
+            adjust(&mut workspace.recipe);
+            let record = workspace.recorded(command, |record| work(&workspace, record))?;
+            // The result is out, so a store that could not be trimmed is no failure.
+            let _ = workspace.store.prune(workspace.recipe.cache.size.0);
+            Ok(record)
+        });
+        result.map_err(|error| {
+            if matches!(error, Error::Interrupted) && cancel.is_overdue() { Error::OutOfTime } else { error }
+        })
     }
 
     /// Packs the result in the out folder as a release archive, and checks an unpacked copy.
@@ -150,7 +181,7 @@ impl Job {
 
     /// What [`Job::run`] would do. This fetches the source, and builds none of it.
     pub fn plan(&self) -> Result<Plan> {
-        Plan::of(&Session::open(&self.0.open()?)?)
+        Plan::of(&self.0.open()?)
     }
 
     /// Times each candidate against `baseline` on the held-out workloads.
@@ -214,7 +245,9 @@ impl Job {
     /// The generic build's program, built if need be.
     pub fn generic(&self) -> Result<PathBuf> {
         let workspace = self.0.open()?;
-        Ok(Session::open(&workspace)?.generic(&mut Record::default())?.paths().remove(0))
+        let subject = Subject::open(&workspace)?;
+        let named = workspace.named_generic(&subject.recipe, &subject.builder.project().programs)?;
+        Ok(named.map_or_else(|| subject.release_build(), Ok)?.paths().remove(0))
     }
 
     /// Runs each training workload with a binary that was instrumented elsewhere, with `env` set.

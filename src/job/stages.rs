@@ -4,14 +4,15 @@ use std::path::{Path, PathBuf};
 
 use super::Job;
 use crate::error::Result;
-use crate::pipeline::Workspace;
 use crate::pipeline::stages::{self, Shard};
+use crate::pipeline::{self, Goal};
+use crate::recipe::Recipe;
 use crate::record::Record;
 
 impl Job {
     /// Builds the generic and the instrumented variant, and writes `instrumented.tar.gz`.
     pub fn instrument(&self) -> Result<Record> {
-        self.without_held_out("instrument", stages::instrument)
+        self.run_until("instrument", Goal::Instrumented)
     }
 
     /// Runs one share of the training work, and writes `shard-I-of-N.tar.gz`.
@@ -40,7 +41,7 @@ impl Job {
             None => merged(&job.0.locate()?.2.folder),
             Some(given) => Some(merged(&given)).filter(|file| file.exists()).unwrap_or(given),
         });
-        job.without_held_out("optimize", stages::optimize)
+        job.run_until("optimize", Goal::Optimized)
     }
 
     /// The `bench` stage: checks and times the held-out workloads, and publishes as [`Job::run`] does.
@@ -51,14 +52,11 @@ impl Job {
     }
 
     /// The held-out inputs need not be there, so that a change to them repeats no build.
-    fn without_held_out(
-        &self,
-        command: &str,
-        work: fn(&Workspace, &mut Record) -> Result<()>,
-    ) -> Result<Record> {
-        let mut workspace = self.0.open()?;
-        workspace.recipe.bench.clear();
-        workspace.recipe.gate.against = None;
-        workspace.recorded(command, |record| work(&workspace, record))
+    fn run_until(&self, command: &str, goal: Goal) -> Result<Record> {
+        let without_held_out = |recipe: &mut Recipe| (recipe.bench, recipe.gate.against) = (Vec::new(), None);
+        self.recorded_after(command, without_held_out, |workspace, record| {
+            stages::check(workspace, goal == Goal::Instrumented)?;
+            pipeline::run(workspace, goal, record)
+        })
     }
 }

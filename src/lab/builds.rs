@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::builder::Variant;
 use crate::error::{Result, usage};
 use crate::history::{Entry, HistoryFolder};
-use crate::pipeline::{Session, Workspace};
+use crate::pipeline::{Subject, Workspace};
 use crate::process::Cmd;
 use crate::recipe::SourceSpec;
 use crate::record::{Record, differences};
@@ -116,7 +116,7 @@ impl<'a> Line<'a> {
                 let (git, rev) = (Some(files::text_of(top)), Some(self.names[index].clone()));
                 recipe.source =
                     SourceSpec { git, rev, subdir: Some(within.clone()), ..SourceSpec::default() };
-                Session::of(self.workspace, recipe)?.release_build()?
+                Subject::of(self.workspace, recipe)?.release_build()?
             }
         };
         Ok(variant.renamed(&self.names[index]))

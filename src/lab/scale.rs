@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use crate::builder::{Runner, Variant};
 use crate::error::{Error, Result, usage};
+use crate::gate;
 use crate::measure::growth::{self, Reading};
 use crate::measure::stats::median;
 use crate::measure::{Pairs, Series};
-use crate::pipeline::{Workspace, gates};
+use crate::pipeline::Workspace;
 use crate::process::{Ending, free_memory};
 use crate::recipe::{Gates, MOST_LINES, Size, Time, WorkloadSpec};
 use crate::record::{Gate, Growth, Point, Record, Stop, Sweep};
@@ -43,7 +44,7 @@ pub fn scale(workspace: &Workspace, binaries: &[PathBuf], record: &mut Record) -
     }
     let exponents = record.sweeps.iter().filter_map(|sweep| Some(sweep.time?.exponent));
     record.growth = exponents.reduce(f64::max);
-    gates::pass_all(record, growth_gates(&recipe.gate, &record.sweeps))?;
+    gate::pass_all(record, growth_gates(&recipe.gate, &record.sweeps))?;
     workspace.publish_reports(record)
 }
 
@@ -191,6 +192,7 @@ fn growth_gates(limits: &Gates, sweeps: &[Sweep]) -> Vec<Gate> {
         Gate::new(
             name,
             &sweeps.iter().filter_map(fault).collect::<Vec<_>>(),
+            "Look at the phase that the report names, or raise the limit.",
             format!("no exponent is shown to pass {most}"),
         )
     };

@@ -9,7 +9,7 @@ use crate::error::{Error, Result, failed, usage};
 use crate::measure::design::{self, Level, Row, Term};
 use crate::measure::stats::Estimate;
 use crate::measure::{self, Samples};
-use crate::pipeline::{self, Session, Workspace};
+use crate::pipeline::{self, Basis, Subject, Workspace};
 use crate::recipe::from_here;
 use crate::record::{Combination, Effect, Record, Study};
 
@@ -55,10 +55,8 @@ pub fn study(workspace: &Workspace, record: &mut Record) -> Result<()> {
     let factors = checked_factors(workspace)?;
     let counts: Vec<_> = factors.iter().map(|factor| factor.levels.len()).collect();
     let rows = design::rows(&counts, recipe.study.most_builds);
-    let session = Session::of(workspace, recipe.clone())?;
-    session.toolchains(record)?;
-    let generic = session.generic(record)?;
-    let workloads = session.try_workloads(&generic, record)?;
+    let subject = Subject::of(workspace, recipe.clone())?;
+    let Basis { generic, workloads, .. } = Basis::lay(workspace, &subject, record)?;
     let workloads: Vec<_> =
         workloads.judging().into_iter().filter(|workload| !workload.is_program()).collect();
     if workloads.iter().any(|workload| workload.is_emulated()) {
@@ -160,7 +158,7 @@ fn build(workspace: &Workspace, factors: &[Factor<'_>], row: &Row) -> Result<Var
     let with_pgo = levels().find_map(|(factor, level)| factor.pgo(level)).unwrap_or(true);
     let mut recipe = workspace.recipe_with(&settings)?;
     recipe.build.control = Some(false);
-    pipeline::combination(&Session::of(workspace, recipe)?, with_pgo)
+    pipeline::combination(workspace, &Subject::of(workspace, recipe)?, with_pgo)
 }
 
 fn describe(factors: &[Factor<'_>], row: &Row) -> Vec<(String, String)> {

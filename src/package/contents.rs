@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Result, usage};
-use crate::pipeline::{LICENCES, Session};
+use crate::gate::Finding;
+use crate::pipeline::{LICENCES, Subject};
 use crate::recipe::Places;
-use crate::record::{Published, Record, Subject};
+use crate::record::{self, Published, Record};
 use crate::store::{Digest, files};
 use crate::workload::matching_files;
 
@@ -53,27 +54,24 @@ pub fn settle_modes(root: &Path, published: &Published, extras: &[PathBuf]) -> R
     Ok(())
 }
 
-/// A fault for each file that names the `store`. A build in another place would give it other bytes.
-pub fn own_paths(root: &Path, store: &Path) -> Result<Vec<String>> {
+/// A finding for each file that names the `store`. A build in another place would give it other bytes.
+pub fn own_paths(root: &Path, store: &Path) -> Result<Vec<Finding>> {
+    const REMEDY: &str =
+        "Configure the project with its real prefix, and install it with `DESTDIR={prefix}`.";
     let pattern = regex::bytes::Regex::new(&regex::escape(&files::text_of(store))).expect("escaped");
-    let mut faults = Vec::new();
+    let mut findings = Vec::new();
     for file in files::walk(root)?.into_iter().filter(|file| !root.join(file).is_symlink()) {
-        if let Some(found) = files::find(&root.join(&file), &pattern)? {
-            faults.push(format!("{} holds the path {found}", file.display()));
-        }
+        let found = files::find(&root.join(&file), &pattern)?;
+        findings
+            .extend(found.map(|path| Finding::new("paths", &file, format!("holds the path {path}"), REMEDY)));
     }
-    if !faults.is_empty() {
-        faults.push(
-            "Configure the project with its real prefix, and install it with `DESTDIR={prefix}`.".into(),
-        );
-    }
-    Ok(faults)
+    Ok(findings)
 }
 
 /// Adds the source's own licence files, and those that the recipe names. Each keeps its place within the
 /// source or the recipe's folder. Any other goes at the top. Gives their names.
-pub fn add_extras(session: &Session<'_>, root: &Path) -> Result<Vec<PathBuf>> {
-    let (recipe, source) = (&session.recipe, &session.source.root);
+pub fn add_extras(opened: &Subject<'_>, root: &Path) -> Result<Vec<PathBuf>> {
+    let (recipe, source) = (&opened.recipe, &opened.source.root);
     let origin = recipe.origin.at("package.files");
     let places = Places::default().with("source", source).with("recipe", &recipe.folder);
     let is_licence = |file: &PathBuf| {
@@ -103,14 +101,14 @@ pub fn add_extras(session: &Session<'_>, root: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// What the result was made from. It has no times and no paths, so that every rebuild gives the same.
-pub fn provenance(run: &Record, subject: &Subject, published: &Published) -> String {
+pub fn provenance(run: &Record, subject: &record::Subject, published: &Published) -> String {
     let run = run.masked();
     let kept = run.factors.iter().filter(|factor| factor.kept).map(|factor| &factor.name);
     let is_path = subject.source.starts_with(['/', '.']) || subject.source.starts_with("file:");
     let facts = serde_json::json!({
         "format": 1,
         "pgoforge": run.pgoforge,
-        "subject": Subject { source: if is_path { "local folder".into() } else { subject.source.clone() }, ..subject.clone() },
+        "subject": record::Subject { source: if is_path { "local folder".into() } else { subject.source.clone() }, ..subject.clone() },
         "tools": run.tools,
         "factors": kept.collect::<BTreeSet<_>>(),
         "bundle_sha256": published.bundle,

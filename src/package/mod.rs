@@ -7,9 +7,10 @@ use std::path::Path;
 
 use crate::builder::Variant;
 use crate::error::{Result, survivable, usage};
-use crate::pipeline::{Session, Settings, Workspace, gates};
+use crate::gate;
+use crate::pipeline::{Settings, Subject, Workspace};
 use crate::profile::bundle;
-use crate::record::{Flags, Gate, Published, Record, Subject};
+use crate::record::{self, Flags, Gate, Published, Record};
 use crate::store::{Digest, archive, checked_archive, files};
 use crate::workload::for_each_workload;
 
@@ -37,8 +38,8 @@ pub fn package(workspace: &Workspace, run: &Record, record: &mut Record) -> Resu
             "a command of the run held a password or a query, which no record keeps; put it in a recipe, and run again"
         ));
     }
-    let session = Session::of(workspace, recipe.clone())?;
-    check_source(&session, subject)?;
+    let opened = Subject::of(workspace, recipe.clone())?;
+    check_source(&opened, subject, &workspace.out.folder)?;
     let (name, time) = (archive_name(subject, workspace), source_date()?);
     let names = [".tar.gz", "-debug.tar.gz"].map(|end| name.clone() + end);
     let sum_files = names.clone().map(|name| name + ".sha256");
@@ -52,8 +53,11 @@ pub fn package(workspace: &Workspace, run: &Record, record: &mut Record) -> Resu
         debug::split(&root, &symbols.join(&name), store)?;
     }
     let paths = contents::own_paths(&root, &store.path(""))?;
-    gates::pass(record, Gate::new("paths", &paths, "no file holds the path of the work folder"))?;
-    let extras = contents::add_extras(&session, &root)?;
+    gate::pass(
+        record,
+        gate::judge("paths", paths, &recipe.gate, "no file holds the path of the work folder"),
+    )?;
+    let extras = contents::add_extras(&opened, &root)?;
     files::write(&root.join("provenance.json"), contents::provenance(run, subject, published))?;
     files::write(&root.join(checked_archive::SUMS), checked_archive::sums(&root)?)?;
     contents::settle_modes(&root, published, &extras)?;
@@ -66,9 +70,9 @@ pub fn package(workspace: &Workspace, run: &Record, record: &mut Record) -> Resu
         let (tree, programs) = (elsewhere.join(&name), result.programs.clone());
         let copy = Variant { name: "packaged".into(), digest: Digest::of_file(&file)?, tree, programs };
         record.variants = vec![copy.facts()?];
-        gates::pass_all(record, gates::portability(&recipe.gate, &copy)?)?;
-        let checked = store.events.stage("check the unpacked copy", || check(&session, published, &copy))?;
-        gates::pass(record, checked)?;
+        gate::pass_all(record, gate::portability(&recipe.gate, &copy)?)?;
+        let checked = store.events.stage("check the unpacked copy", || check(&opened, published, &copy))?;
+        gate::pass(record, checked)?;
 
         let mut archives = vec![file];
         if symbols.join(&name).exists() {
@@ -87,8 +91,8 @@ pub fn package(workspace: &Workspace, run: &Record, record: &mut Record) -> Resu
 }
 
 /// Fails if the source is not the one that `subject` was built from, apart from what workloads write there.
-fn check_source(session: &Session<'_>, subject: &Subject) -> Result<()> {
-    let now = &session.snapshot;
+fn check_source(opened: &Subject<'_>, subject: &record::Subject, out: &Path) -> Result<()> {
+    let now = &opened.snapshot;
     if now.digest.to_string() == subject.source_digest {
         return Ok(());
     }
@@ -96,13 +100,13 @@ fn check_source(session: &Session<'_>, subject: &Subject) -> Result<()> {
         usage!("the source has changed since the result was built{which}; run `pgoforge run` again")
     };
     // Its bundle lists the source's files, unless that was made from an earlier source.
-    let bundle = bundle::read(&session.workspace.out.folder, session.store()).ok();
+    let bundle = bundle::read(out, opened.store).ok();
     let made = bundle.map(|bundle| bundle.manifest);
     let made =
         made.filter(|made| made.subject.source_digest == subject.source_digest && !made.sources.is_empty());
     let then = made.ok_or_else(|| refuse(""))?.sources;
-    let roots = &session.builder.project().roots;
-    let is_byproduct = |name: &&String| roots.iter().any(|root| session.byproducts.has(&root.join(name)));
+    let roots = &opened.builder.project().roots;
+    let is_byproduct = |name: &&String| roots.iter().any(|root| opened.byproducts.has(&root.join(name)));
     let changed = then.keys().chain(now.files.keys()).filter(|name| then.get(*name) != now.files.get(*name));
     let (written, others): (Vec<_>, Vec<_>) = changed.partition(is_byproduct);
     match others.first() {
@@ -112,7 +116,7 @@ fn check_source(session: &Session<'_>, subject: &Subject) -> Result<()> {
     }
 }
 
-fn archive_name(subject: &Subject, workspace: &Workspace) -> String {
+fn archive_name(subject: &record::Subject, workspace: &Workspace) -> String {
     let asked = &workspace.recipe.package;
     let revision = subject.revision.as_ref().unwrap_or(&subject.source_digest).chars().take(12).collect();
     let version = asked.version.clone().or(subject.version.clone()).unwrap_or(revision);
@@ -132,8 +136,8 @@ fn source_date() -> Result<u64> {
 }
 
 /// Runs each workload of the run with `copy`, which also stands in for the generic build in their set-up.
-fn check(session: &Session<'_>, published: &Published, copy: &Variant) -> Result<Gate> {
-    let workloads = session.set_up(copy)?;
+fn check(opened: &Subject<'_>, published: &Published, copy: &Variant) -> Result<Gate> {
+    let workloads = opened.set_up(copy)?;
     let mut wanted = Vec::new();
     for recorded in &published.outputs {
         let among = if recorded.held_out { &workloads.held_out } else { &workloads.train };
@@ -148,7 +152,7 @@ fn check(session: &Session<'_>, published: &Published, copy: &Variant) -> Result
     let repeat = |workload: &crate::workload::Workload| {
         let (_, recorded) =
             wanted.iter().find(|(other, _)| std::ptr::eq(*other, workload)).expect("one of these");
-        Ok(survivable(workload.repeat(recorded, copy, session.store()))?.err())
+        Ok(survivable(workload.repeat(recorded, copy, opened.store))?.err())
     };
     let faults =
         for_each_workload(&wanted.iter().map(|(workload, _)| *workload).collect::<Vec<_>>(), repeat)?;
@@ -161,6 +165,7 @@ fn check(session: &Session<'_>, published: &Published, copy: &Variant) -> Result
     Ok(Gate::new(
         "output",
         &faults,
+        "Have the program find its files from where it lies, and not from where it was built or published.",
         format!("the unpacked copy gives the run's output in all {} workloads", wanted.len()),
     ))
 }

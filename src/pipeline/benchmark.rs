@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
-use super::{Workspace, gates};
+use super::workspace::Workspace;
 use crate::builder::Variant;
 use crate::error::{Result, usage};
+use crate::gate;
 use crate::history::HistoryFolder;
 use crate::measure::{self, Samples, Side};
-use crate::process::machine;
+use crate::process::{Need, machine};
 use crate::recipe::Role;
 use crate::record::{Benchmark, Gate, Record, Verdict};
 use crate::store::{Key, Step};
@@ -34,7 +35,10 @@ impl Clock<'_> {
         let mut all = Vec::new();
         for sides in lanes {
             let name = format!("benchmark {}", sides[1].0.name());
-            let sample = || measure::sample_for_gate(sides.clone(), (gated, most), settings, store);
+            let sample = || {
+                let _alone = Need::Everything.wait();
+                measure::sample_for_gate(sides.clone(), (gated, most), settings, store)
+            };
             all.push(match &mut self.kept {
                 None => store.events.stage(&name, sample)?,
                 Some(kept) => {
@@ -89,11 +93,18 @@ impl Clock<'_> {
             }
             let most = expectation.margin.unwrap_or(limits.max_slowdown).0;
             let found = self.time(&lanes, &[other, &format!("{mode} mode of {}", variant.name)], 1, most)?;
-            gates.push(gates::keeps_up("modes", &found.comparisons[0], &format!("{other} mode"), most));
+            gates.push(gate::speed::keeps_up("modes", &found.comparisons[0], &format!("{other} mode"), most));
             record.modes.push(found);
         }
         Ok(gates)
     }
+}
+
+/// What the slowdown gate found. Its failure is recorded, and left to the caller.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Speed {
+    Enough,
+    Slow,
 }
 
 /// Times the result, which is the second of `variants`, and applies the speed gates. Its steps are added to `timed`.
@@ -103,7 +114,7 @@ pub fn judge(
     variants: &[Variant],
     timed: &mut Vec<Step<Samples>>,
     record: &mut Record,
-) -> Result<()> {
+) -> Result<Speed> {
     let limits = &workspace.recipe.gate;
     record.variants = variants.iter().map(Variant::facts).collect::<Result<_>>()?;
     if workloads.iter().any(|workload| workload.is_emulated()) {
@@ -117,17 +128,27 @@ pub fn judge(
         let asked = on_speed || limits.max_memory_growth.is_some();
         let fault = asked
             .then(|| "the recipe has a gate on speed or memory, which emulation cannot show".to_string());
-        return gates::pass_all(record, fault.map(|fault| Gate::new("speedup", &[fault], "")));
+        let remedy = "Run `pgoforge bench` on the real machine.";
+        return gate::pass_all(record, fault.map(|fault| Gate::new("speedup", &[fault], remedy, "")))
+            .map(|()| Speed::Enough);
     }
     let mut clock = Clock { workspace, kept: Some(timed) };
     let benchmark = clock.variants(workloads, variants, 1)?;
-    let speed = gates::speed(limits, &benchmark.comparisons[0]);
+    let [slowdown, asked] = [
+        vec![gate::speed::slowdown(limits, &benchmark.comparisons[0])],
+        gate::speed::asked(limits, &benchmark.comparisons[0]),
+    ];
+    let is_slow = !slowdown[0].passed;
     enter(benchmark, record);
-    gates::pass_all(record, speed)?;
+    let passed = gate::pass_all(record, [slowdown, asked].concat());
+    if is_slow {
+        return Ok(Speed::Slow);
+    }
+    passed?;
     let mut further = clock.modes(workloads, &variants[1], record)?;
     if let Some(release) = earlier_release(workspace, record)? {
         let previous = clock.variants(workloads, &[release, variants[1].clone()], 1)?;
-        further.push(gates::keeps_up(
+        further.push(gate::speed::keeps_up(
             "regression",
             &previous.comparisons[0],
             &previous.baseline,
@@ -135,7 +156,7 @@ pub fn judge(
         ));
         record.previous = Some(previous);
     }
-    gates::pass_all(record, further)
+    gate::pass_all(record, further).map(|()| Speed::Enough)
 }
 
 /// The release that `gate.against` names, unpacked. The first of a subject has no `last`.
@@ -165,16 +186,23 @@ pub fn compare(workspace: &Workspace, binaries: &[PathBuf], record: &mut Record)
     record.variants = variants.iter().map(Variant::facts).collect::<Result<_>>()?;
     let programs: Vec<_> = workloads.iter().copied().filter(|workload| workload.is_program()).collect();
     for candidate in variants[1..].iter().filter(|_| !programs.is_empty()) {
-        gates::same_output(&programs, candidate, &variants[0], &workspace.store, record)?;
+        gate::output::compare(&programs, candidate, &variants[0], &workspace.store, record)?;
     }
     let mut clock = Clock { workspace, kept: None };
     let benchmark = clock.variants(&workloads, &variants, variants.len() - 1)?;
-    let mut all: Vec<_> =
-        benchmark.comparisons.iter().flat_map(|comparison| gates::speed(limits, comparison)).collect();
+    let mut all: Vec<_> = benchmark
+        .comparisons
+        .iter()
+        .flat_map(|comparison| {
+            [gate::speed::slowdown(limits, comparison)]
+                .into_iter()
+                .chain(gate::speed::asked(limits, comparison))
+        })
+        .collect();
     all.extend(
         record.variants[1..]
             .iter()
-            .filter_map(|facts| gates::size(limits, record.variants[0].size, facts.size)),
+            .filter_map(|facts| gate::size(limits, record.variants[0].size, facts.size)),
     );
     enter(benchmark, record);
     if variants.len() > 2 {
@@ -183,7 +211,7 @@ pub fn compare(workspace: &Workspace, binaries: &[PathBuf], record: &mut Record)
     for candidate in &variants[1..] {
         all.extend(clock.modes(&workloads, candidate, record)?);
     }
-    gates::pass_all(record, all)?;
+    gate::pass_all(record, all)?;
     workspace.publish_reports(record)
 }
 
@@ -203,7 +231,7 @@ pub fn check(workspace: &Workspace, binaries: &[PathBuf], record: &mut Record) -
     if all.is_empty() {
         return Err(nothing());
     }
-    gates::pass_all(record, all)?;
+    gate::pass_all(record, all)?;
     workspace.publish_reports(record)
 }
 

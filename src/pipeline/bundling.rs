@@ -1,81 +1,79 @@
 //! What a run puts in a bundle, and whether a bundle fits a run.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use super::Session;
-use super::candidate::Candidate;
-use super::round::Round;
+use super::subject::Subject;
+use crate::builder::Project;
 use crate::error::{Result, usage};
-use crate::profile::Counts;
+use crate::factor::{Choice, Effect};
 use crate::profile::bundle::{self, Contents, Manifest};
-use crate::record::Record;
+use crate::profile::{Counts, Profile};
+use crate::recipe::Recipe;
 use crate::store::Key;
 use crate::toolchain::Toolchain;
 
 /// What a profile would now be made from.
-pub fn manifest(session: &Session<'_>, toolchain: &Toolchain, record: &Record) -> Manifest {
+pub fn manifest(subject: &Subject<'_>, toolchain: &Toolchain, programs: &[PathBuf]) -> Manifest {
     Manifest {
-        subject: record.subject.clone().unwrap_or_default(),
+        subject: subject.facts(programs),
         profiler: toolchain.profile_kind(),
         toolchain: toolchain.label.clone(),
-        tools: record.tools.clone(),
-        settings: settings(session),
-        sources: session.snapshot.files.clone(),
+        tools: subject
+            .builder
+            .project()
+            .tools
+            .clone()
+            .into_iter()
+            .chain(toolchain.versions.clone())
+            .collect(),
+        settings: settings(&subject.recipe),
+        sources: subject.snapshot.files.clone(),
         ..Manifest::default()
     }
 }
 
-/// The bundle for `round`, with the factors of `chosen` if they have been chosen. One that was
+/// The bundle of a profile and its `notes`, with the factors that were chosen. One that was
 /// given is passed on as it is, because it must go on saying what it was made from.
 pub fn pack(
-    session: &Session<'_>,
-    round: &Round,
-    chosen: Option<&Candidate>,
+    subject: &Subject<'_>,
     toolchain: &Toolchain,
-    record: &Record,
+    (profile, notes): (&Profile, Option<&Path>),
+    programs: &[PathBuf],
+    (chosen, effect): (&[Choice], &Effect),
 ) -> Result<PathBuf> {
-    let given = session.bundle.as_ref();
+    let given = subject.bundle.as_ref();
     if let Some(given) = given.filter(|given| given.manifest.factors.is_some()) {
         return Ok(given.file.clone());
     }
     let manifest = Manifest {
-        factors: chosen.map(|chosen| chosen.factors.iter().map(ToString::to_string).collect()),
-        workloads: round.profile.workloads.clone(),
-        ..given.map_or_else(|| manifest(session, toolchain, record), |given| given.manifest.clone())
+        factors: Some(chosen.iter().map(Choice::name).collect()),
+        workloads: profile.workloads.clone(),
+        ..given.map_or_else(|| manifest(subject, toolchain, programs), |given| given.manifest.clone())
     };
-    let bolt = chosen.and_then(|chosen| chosen.bolt.as_deref());
-    let key = Key::new("bundle").with(&manifest).with(&round.profile.digest).with(&bolt);
-    let step = session.store().quiet_step(key, |folder| {
-        let counted = || Counts::read(&toolchain.profiler, &round.profile.data, round.notes.as_deref());
+    let key = Key::new("bundle").with(&manifest).with(&profile.digest).with(&effect.bolt);
+    let step = subject.store.quiet_step(key, |folder| {
+        let counted =
+            || Counts::read(&toolchain.profiler, &profile.data, notes).map(|counts| counts.by_name());
         let contents = Contents {
-            profile: &round.profile,
-            functions: given
-                .map_or_else(|| counted().map(|counts| counts.by_name()), |given| Ok(given.functions()))?,
-            bolt,
-            carried: chosen
-                .iter()
-                .flat_map(|chosen| &chosen.allocator)
-                .map(|(_, built)| &*built.archive)
-                .collect(),
+            profile,
+            functions: given.map_or_else(counted, |given| Ok(given.functions()))?,
+            bolt: effect.bolt.as_deref(),
+            carried: effect.carried.iter().map(PathBuf::as_path).collect(),
         };
-        bundle::write(&manifest, &contents, &folder.join(bundle::FILE_NAME), session.store())
+        bundle::write(&manifest, &contents, &folder.join(bundle::FILE_NAME), subject.store)
     })?;
     Ok(step.folder.join(bundle::FILE_NAME))
 }
 
 /// The one of `usable` that can apply counts which were made as `made` says.
-pub fn fitting(made: &Manifest, session: &Session<'_>, usable: &[Toolchain]) -> Result<Toolchain> {
-    let project = session.builder.project();
+pub fn fitting(made: &Manifest, project: &Project, usable: &[Toolchain]) -> Result<Toolchain> {
+    let system = project.system.to_string();
     let refuse = |then: &str, now: &str, remedy: &str| {
         usage!("the profile was made with {then}, and this build would use {now}\n{remedy}, or train again.")
     };
-    if made.subject.system != project.system {
-        return Err(refuse(
-            &made.subject.system,
-            &project.system,
-            "Use it with the project that it was made from",
-        ));
+    if made.subject.system != system {
+        return Err(refuse(&made.subject.system, &system, "Use it with the project that it was made from"));
     }
     // Each release of rustc names its symbols differently.
     if let (Some(then), Some(now)) = (made.tools.get("rustc"), project.tools.get("rustc"))
@@ -93,8 +91,7 @@ pub fn fitting(made: &Manifest, session: &Session<'_>, usable: &[Toolchain]) -> 
 }
 
 /// The recipe's build and optimize settings by key, without the values of variables.
-fn settings(session: &Session<'_>) -> BTreeMap<String, String> {
-    let recipe = &session.recipe;
+fn settings(recipe: &Recipe) -> BTreeMap<String, String> {
     let tables =
         [("build", serde_json::json!(recipe.build)), ("optimize", serde_json::json!(recipe.optimize))];
     let keys = tables.iter().flat_map(|(table, values)| {

@@ -4,12 +4,14 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::factor::{Factor, Heat};
-use super::{Session, background};
+use super::basis::has_control;
+use super::subject::Subject;
+use super::workspace::Workspace;
+use super::{preflight, select};
 use crate::error::Result;
 use crate::record::Record;
 use crate::report::printable;
-use crate::toolchain::Phase;
+use crate::toolchain::{Phase, Request};
 use crate::workload::Workload;
 
 /// The steps of a run, in order.
@@ -29,10 +31,18 @@ pub struct PlannedStep {
 }
 
 impl Plan {
-    pub(crate) fn of(session: &Session<'_>) -> Result<Self> {
-        let (recipe, site, workloads) = (&session.recipe, session.site(), &session.workloads);
-        let toolchains = session.toolchains(&mut Record::default())?;
-        let build = |phase| session.builder.describe(Some(&session.request(&toolchains[0], phase)), &site);
+    /// A run's steps depend on what its builds and races show, so this is what can be known before any.
+    pub(crate) fn of(workspace: &Workspace) -> Result<Self> {
+        let subject = Subject::open(workspace)?;
+        let toolchain = &preflight::check(workspace, &subject, &mut Record::default())?;
+        let (recipe, builder, folder, workloads) =
+            (&subject.recipe, &subject.builder, subject.folder(), &subject.workloads);
+        let build = |phase| {
+            let request = Request { toolchain, optimize: &recipe.optimize, phase };
+            builder
+                .describe(Some(&request), folder)
+                .map(|commands| [commands, builder.flags(&request, folder)].concat())
+        };
         let runs = |workloads: &[Workload]| -> Vec<String> {
             workloads
                 .iter()
@@ -43,22 +53,26 @@ impl Plan {
         };
         let mut steps = vec![match &recipe.build.generic {
             Some(binary) => ("take the generic build".to_string(), vec![binary.display().to_string()]),
-            None => ("build generic".into(), session.builder.describe(None, &site)?),
+            None => ("build generic".into(), builder.describe(None, folder)?),
         }];
-        let beside = background::describe(session);
-        steps.extend((!beside.is_empty()).then(|| ("build on the idle cores meanwhile".into(), beside)));
+        if has_control(recipe) {
+            steps.push((
+                "build the control: the project's own release build".into(),
+                builder.describe(None, folder)?,
+            ));
+        }
         steps.push(("try the workloads".into(), Vec::new()));
         let untrained = steps.len();
-        steps.push((format!("build instrumented, with {}", toolchains[0].label), build(Phase::Instrument)?));
+        steps.push((format!("build instrumented, with {}", toolchain.label), build(Phase::Instrument)?));
         steps.push(("train".into(), runs(&workloads.train)));
-        steps.push(("merge the profiles".into(), vec![toolchains[0].profiler.to_string()]));
+        steps.push(("merge the profiles".into(), vec![toolchain.profiler.to_string()]));
         if recipe.optimize.context_sensitive {
             steps.push((
                 "build context-sensitive, train and merge again".into(),
                 build(Phase::Refine("PROFILE".into()))?,
             ));
         }
-        if let Some(bundle) = &session.bundle {
+        if let Some(bundle) = &subject.bundle {
             steps.truncate(untrained);
             steps.push((
                 "take the profile from the bundle".into(),
@@ -66,22 +80,21 @@ impl Plan {
             ));
         }
         steps.push(("build optimized".into(), build(Phase::Apply("PROFILE".into()))?));
-        for heat in Heat::all(&recipe.optimize).into_iter().filter(|_| session.races()) {
-            // Whether a C program uses the collector is not known until it is built.
-            let is_likely = |factor: &&Factor| match factor {
-                Factor::Collector(_) => session.builder.project().system == "crystal",
-                other => other.concerns(session, "".as_ref()),
-            };
-            let tried: Vec<_> = heat.factors.iter().filter(is_likely).map(Factor::to_string).collect();
-            steps
-                .extend((!tried.is_empty()).then(|| (format!("race {}", heat.name), vec![tried.join(", ")])));
+        for (name, mut choices) in select::races(recipe).into_iter().filter(|_| subject.races()) {
+            choices.retain(|choice| choice.factor.concerns(recipe, builder.project(), None));
+            let tried: Vec<_> = choices.iter().map(|choice| choice.name()).collect();
+            steps.extend((!tried.is_empty()).then(|| (format!("race {name}"), vec![tried.join(", ")])));
         }
+        steps.push((
+            "finish the result through the project's build".into(),
+            recipe.build.finish.iter().map(ToString::to_string).collect(),
+        ));
         steps.push(("check the gates".into(), recipe.gate.test.iter().map(ToString::to_string).collect()));
         steps.push(match &workloads.held_out[..] {
             [] => ("benchmark, on training input for want of any other".into(), Vec::new()),
             held_out => ("benchmark".into(), runs(held_out)),
         });
-        steps.push(("publish".into(), vec![session.workspace.out.folder.display().to_string()]));
+        steps.push(("publish".into(), vec![workspace.out.folder.display().to_string()]));
         Ok(Self { steps: steps.into_iter().map(|(name, details)| PlannedStep { name, details }).collect() })
     }
 }

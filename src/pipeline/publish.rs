@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{RecipeSource, Workspace};
+use super::workspace::{RecipeSource, Workspace};
 use crate::builder::Variant;
 use crate::error::{Result, usage};
 use crate::history::HistoryFolder;
@@ -14,6 +14,8 @@ use crate::store::{Digest, files};
 
 /// Within the out folder: the notices of what was linked in.
 pub const LICENCES: &str = "licences";
+pub const INSTRUMENTED: &str = "instrumented.tar.gz";
+pub const OPTIMIZED: &str = "optimized.tar.gz";
 /// How many releases a report plots.
 const TREND: usize = 40;
 
@@ -103,9 +105,16 @@ pub fn result(
             .events
             .stage("keep it in the history", || history.add(release, (staging, &kept), record, &store.events))
     };
-    store.prune()?;
     // Last, so that a command which fails leaves the earlier result. The benchmark can be taken again from the stages before it.
-    out.publish(&store.events, |file| record.command != "bench" || !super::stages::is_archive(file), fill)
+    out.publish(&store.events, |file| record.command != "bench" || !is_for_next_stage(file), fill)
+}
+
+pub(super) fn is_shard(file: &Path) -> bool {
+    files::name_of(file).starts_with("shard-") && files::name_of(file).ends_with(".tar.gz")
+}
+
+fn is_for_next_stage(file: &Path) -> bool {
+    [INSTRUMENTED, bundle::MERGED, OPTIMIZED].iter().any(|name| file == Path::new(name)) || is_shard(file)
 }
 
 /// Enters the flags without their secrets, over those of an earlier stage.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::Workspace;
+use super::workspace::Workspace;
 use crate::error::{Error, Result};
 use crate::process::{machine, mask};
 use crate::record::{Archive, Event, FORMAT, Record};

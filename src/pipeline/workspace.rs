@@ -30,6 +30,8 @@ pub struct Settings {
     pub profile_from: Option<PathBuf>,
     /// Files that the command was given, which are no part of a source that they lie in.
     pub given: Vec<PathBuf>,
+    /// How long the command may take.
+    pub time_limit: Option<std::time::Duration>,
     pub observer: std::sync::Arc<dyn Fn(&Event) + Send + Sync>,
 }
 
@@ -72,7 +74,7 @@ impl Settings {
         if out.folder.starts_with(files::real_path(&work.join("store"))?) {
             return Err(usage!("--out cannot lie inside the work folder's `store`"));
         }
-        let store = Store::open(&work, events)?;
+        let store = Store::open(&work, events)?.for_project(&recipe.folder);
         if matches!(self.recipe, RecipeSource::Builtin(_)) {
             builtin::unpack(&store)?;
         }

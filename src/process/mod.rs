@@ -1,5 +1,6 @@
 //! The only code that starts programs: process groups, signals, limits, logs and resource use.
 
+mod budget;
 mod host;
 mod log;
 mod orphans;
@@ -17,6 +18,7 @@ use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub use budget::Need;
 pub use host::{cores, free_memory, is_disk_full, is_root, machine, own_output_files};
 pub use log::{Log, tail};
 pub use orphans::{RUN_FOLDER, end_daemons, end_orphans, owner};
@@ -57,6 +59,7 @@ pub struct Cmd {
     env: BTreeMap<OsString, Variable>,
     stdin: Option<PathBuf>,
     limits: Limits,
+    has_usual_umask: bool,
     /// The shim that measures memory, and the file that it reports to.
     launcher: Option<(PathBuf, PathBuf)>,
 }
@@ -70,6 +73,7 @@ impl Cmd {
             env: BTreeMap::new(),
             stdin: None,
             limits: Limits::default(),
+            has_usual_umask: false,
             launcher: None,
         }
     }
@@ -147,6 +151,12 @@ impl Cmd {
         self
     }
 
+    /// Makes the modes of what the command writes the same for every user.
+    pub fn usual_umask(mut self) -> Self {
+        self.has_usual_umask = true;
+        self
+    }
+
     pub fn deadline(self, time: Duration) -> Self {
         self.limits(Limits { time: Some(time), ..Limits::default() })
     }
@@ -168,6 +178,14 @@ impl Cmd {
         let mut text = Vec::new();
         self.output(None)?.read_to_end(&mut text).at("read the output of", &self.program)?;
         Ok(String::from_utf8_lossy(&text).into_owned())
+    }
+
+    /// As [`Cmd::read`], for a tool that answers on standard error.
+    pub fn read_errors(&self) -> Result<String> {
+        let file = tempfile::NamedTempFile::new().at("create a file in", std::env::temp_dir())?;
+        let nowhere = File::options().write(true).open("/dev/null").at("open", "/dev/null")?;
+        self.complete(&nowhere, file.as_file(), file.path(), None)?;
+        Ok(String::from_utf8_lossy(&std::fs::read(file.path()).at("read", file.path())?).into())
     }
 
     /// As [`Cmd::read`], for output that may be too large to hold. Standard error goes to `log`.
@@ -195,6 +213,10 @@ impl Cmd {
         log.iter().try_for_each(|log| self.scrub(log.path(), start))?;
         match outcome?.ending {
             Ending::Status(0) => Ok(()),
+            // Room may have been freed since, and the failure must not pass for the tool's own.
+            _ if tail(errors).contains("No space left on device") => {
+                Err(std::io::Error::other("the disk is full")).at("run", &self.program)
+            }
             ending => Err(self.failure(ending, &tail(errors), log.map(Log::path))),
         }
     }

@@ -119,7 +119,7 @@ impl Cmd {
                 Variable::Removed => expression.env_remove(name),
             };
         }
-        let folder = self.folder.clone();
+        let (folder, has_usual_umask) = (self.folder.clone(), self.has_usual_umask);
         let stdin = self.stdin.as_deref().unwrap_or(Path::new("/dev/null"));
         let streams = [&stdout, &stderr].map(File::try_clone).into_iter().flatten().collect();
         let began = Arc::new(Mutex::new(Instant::now()));
@@ -133,6 +133,14 @@ impl Cmd {
                 // duct's own `dir` makes `./configure` absolute, and such scripts act on their `$0`.
                 folder.iter().for_each(|folder| _ = command.current_dir(folder));
                 command.process_group(0);
+                if has_usual_umask {
+                    let set = || {
+                        nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
+                        Ok(())
+                    };
+                    // SAFETY: between the fork and the exec, this makes one system call and nothing else.
+                    unsafe { command.pre_exec(set) };
+                }
                 *clock.lock().expect("no holder panics") = Instant::now();
                 Ok(())
             });

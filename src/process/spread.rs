@@ -3,6 +3,7 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use super::Cancel;
 use crate::error::Result;
 
 /// `work` for each index below `count`, in order. Starts nothing more after an error, and gives the error of the lowest index.
@@ -21,9 +22,10 @@ pub fn spread<T: Send>(
             results.lock().expect("no holder panics").push((index, result));
         }
     };
+    let cancel = Cancel::current();
     std::thread::scope(|scope| {
         for _ in 1..threads.min(count) {
-            scope.spawn(take_turns);
+            scope.spawn(|| cancel.over(take_turns));
         }
         take_turns();
     });

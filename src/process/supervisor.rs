@@ -50,22 +50,46 @@ pub fn check_interrupt() -> Result<()> {
     if CANCEL.with_borrow(Cancel::is_due) { Err(Error::Interrupted) } else { Ok(()) }
 }
 
-/// Interrupts the programs of one thread, whose work is no longer wanted.
+/// Interrupts the programs of the threads that work under it, when told to or at a deadline.
 #[derive(Clone, Default)]
-pub struct Cancel(Arc<AtomicBool>);
+pub struct Cancel {
+    flags: Vec<Arc<AtomicBool>>,
+    deadline: Option<Instant>,
+}
 
 impl Cancel {
-    /// Puts the programs that this thread starts from now on under this switch.
-    pub fn adopt_thread(&self) {
-        CANCEL.set(self.clone());
+    /// The one that this thread works under, for the threads that it starts.
+    pub fn current() -> Self {
+        CANCEL.with_borrow(Self::clone)
+    }
+
+    /// One that can be cancelled on its own, and is whenever this one is.
+    pub fn nested(mut self) -> Self {
+        self.flags.push(Arc::default());
+        self
+    }
+
+    pub fn until(self, deadline: Option<Instant>) -> Self {
+        Self { deadline: deadline.into_iter().chain(self.deadline).min(), ..self }
+    }
+
+    pub fn over<T>(&self, work: impl FnOnce() -> T) -> T {
+        let outer = CANCEL.replace(self.clone());
+        let result = work();
+        CANCEL.set(outer);
+        result
     }
 
     pub fn cancel(&self) {
-        self.0.store(true, Ordering::Relaxed);
+        self.flags.last().iter().for_each(|flag| flag.store(true, Ordering::Relaxed));
+    }
+
+    pub fn is_overdue(&self) -> bool {
+        self.deadline.is_some_and(|deadline| deadline <= Instant::now())
     }
 
     fn is_due(&self) -> bool {
-        self.0.load(Ordering::Relaxed) || INTERRUPTED.load(Ordering::Relaxed)
+        self.flags.iter().chain([&*INTERRUPTED]).any(|flag| flag.load(Ordering::Relaxed)) || self.is_overdue()
     }
 }
 
@@ -103,7 +127,7 @@ pub(super) fn watch(group: Pid, limits: Limits, streams: Vec<File>) -> Arc<Watch
         began: Instant::now(),
         limits,
         streams,
-        cancel: CANCEL.with_borrow(Cancel::clone),
+        cancel: Cancel::current(),
         kill_at: Mutex::default(),
         breach: Mutex::default(),
         looks: Mutex::new(Looks {

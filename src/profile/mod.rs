@@ -67,18 +67,19 @@ pub struct Profile {
     pub workloads: Vec<TrainingFacts>,
 }
 
-/// Runs `workload` with an instrumented variant, and keeps its counts apart from all others.
+/// Runs `workload` with a variant that was instrumented at `place`, and keeps its counts apart from all others.
 pub fn train(
     workload: &Workload,
+    key: Key,
     instrumented: &Variant,
-    profiler: &Profiler,
+    (profiler, place): (&Profiler, &Path),
     store: &Store,
 ) -> Result<Step<Trained>> {
-    let (key, cases) = (training_key(workload, instrumented), Vec::from_iter(0..workload.cases.len()));
+    let cases = Vec::from_iter(0..workload.cases.len());
     let checkpoints = checkpoints(key.clone(), &cases, store);
     let step = store.quiet_step(key, |folder| {
         let raw = folder.join("raw");
-        let to = (profiler, &*raw, &*store.path("build"));
+        let to = (profiler, &*raw, place);
         run_cases(workload, instrumented, to, &cases, &checkpoints, store)?;
         let trained = gather(profiler, std::slice::from_ref(&raw), folder)?;
         files::remove(&raw).map(|()| trained)
@@ -86,7 +87,7 @@ pub fn train(
     files::remove(&checkpoints).map(|()| step)
 }
 
-/// Runs the cases that `pick` takes with a variant that was built at `site`. Its raw counts go to `raw`.
+/// Runs the cases that `pick` takes with a variant that was built at `place`. Its raw counts go to `raw`.
 pub fn collect(
     workload: &Workload,
     instrumented: &Variant,
@@ -95,13 +96,13 @@ pub fn collect(
     store: &Store,
 ) -> Result<()> {
     let cases: Vec<_> = (0..workload.cases.len()).filter(|case| pick(*case)).collect();
-    let checkpoints = checkpoints(training_key(workload, instrumented), &cases, store);
+    let checkpoints = checkpoints(
+        Key::new("shard").with(&workload.key).with(workload.name()).with(&instrumented.digest),
+        &cases,
+        store,
+    );
     run_cases(workload, instrumented, to, &cases, &checkpoints, store)?;
     files::remove(&checkpoints)
-}
-
-fn training_key(workload: &Workload, instrumented: &Variant) -> Key {
-    Key::new("train").with(&workload.key).with(workload.name()).with(&instrumented.digest)
 }
 
 fn checkpoints(training: Key, cases: &[usize], store: &Store) -> PathBuf {
@@ -112,16 +113,16 @@ fn checkpoints(training: Key, cases: &[usize], store: &Store) -> PathBuf {
 fn run_cases(
     workload: &Workload,
     instrumented: &Variant,
-    (profiler, raw, site): (&Profiler, &Path, &Path),
+    (profiler, raw, place): (&Profiler, &Path, &Path),
     cases: &[usize],
     checkpoints: &Path,
     store: &Store,
 ) -> Result<()> {
     let progress = Progress::resume(raw, checkpoints)?;
-    let unclaimed = || files::size(&tally::unclaimed(site)).unwrap_or(0);
+    let unclaimed = || files::size(&tally::unclaimed(place)).unwrap_or(0);
     let before = unclaimed();
     let run = |case, lane: &Path| {
-        let collect = &profiler.collector(lane, site);
+        let collect = &profiler.collector(lane);
         workload
             .run(case, instrumented, store, Conditions { collect, ..Conditions::default() })?
             .expected()

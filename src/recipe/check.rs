@@ -32,6 +32,10 @@ pub(super) fn written(recipe: &Recipe) -> Result<()> {
         &origin.at("build.packages"),
         "give the names of Debian packages",
     )?;
+    for pattern in &recipe.gate.waive {
+        let advice = "name the finding as its gate does, such as \"paths:bin/app\" or \"paths:*\"";
+        require(pattern.contains(':'), &origin.at("gate.waive"), advice)?;
+    }
     for pattern in recipe.gate.libraries.iter().flatten() {
         globset::Glob::new(pattern).map_err(|cause| origin.at("gate.libraries").error(cause))?;
     }

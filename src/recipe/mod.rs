@@ -52,6 +52,7 @@ pub struct Recipe {
     pub study: Study,
     pub history: History,
     pub package: Package,
+    pub cache: Cache,
     /// What the recipe's paths are relative to.
     #[serde(skip)]
     pub folder: PathBuf,
@@ -136,6 +137,9 @@ pub struct Build {
     pub main: Option<PathBuf>,
     pub compiler: Option<String>,
     pub prepare: Option<CommandLine>,
+    /// Runs in each variant's tree once it is built.
+    #[serde(skip_serializing)]
+    pub finish: Option<CommandLine>,
 }
 
 choice! {
@@ -238,6 +242,9 @@ pub struct Gates {
     pub max_glibc: Option<Version>,
     /// Globs of the only shared libraries that it may need.
     pub libraries: Option<Vec<String>>,
+    /// Globs of the names of findings that fail no gate.
+    #[serde(deserialize_with = "one_or_many")]
+    pub waive: Vec<String>,
 }
 
 /// One mode must not be slower than another.
@@ -266,6 +273,7 @@ impl Default for Gates {
             modes: Vec::new(),
             max_glibc: None,
             libraries: None,
+            waive: Vec::new(),
         }
     }
 }
@@ -286,5 +294,18 @@ impl Default for Measure {
             precision: Share(0.01),
             race_time: Time(Duration::from_secs(4)),
         }
+    }
+}
+
+/// What the work folder keeps for later runs.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Cache {
+    pub size: Size,
+}
+
+impl Default for Cache {
+    fn default() -> Self {
+        Self { size: Size(10 << 30) }
     }
 }

@@ -57,6 +57,22 @@ impl Events {
         result
     }
 
+    /// As [`Events::stage`], for work that may only confirm an earlier result, and says whether it did.
+    /// While it runs it is `shown` under another name.
+    pub fn recheck<T, E>(
+        &self,
+        name: &str,
+        shown: &str,
+        work: impl FnOnce() -> Result<(T, bool), E>,
+    ) -> Result<T, E> {
+        let (found, is_same) = self.stage(shown, work)?;
+        let mut timeline = self.timeline.lock().expect("no holder panics");
+        if let Some(stage) = timeline.iter_mut().rfind(|stage| stage.name == shown) {
+            (stage.name, stage.reused) = (name.into(), is_same);
+        }
+        Ok(found)
+    }
+
     pub fn reused(&self, name: &str) {
         self.log(name, Instant::now(), true);
         self.send(Event::Reused(name.into()));

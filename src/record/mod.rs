@@ -251,14 +251,17 @@ pub struct Gate {
     pub passed: bool,
     /// What it found.
     pub detail: String,
+    /// What it found, and the recipe waived.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub waived: Vec<String>,
 }
 
 impl Gate {
-    /// A gate that passes when there are no `faults`.
-    pub(crate) fn new(name: &str, faults: &[String], otherwise: impl ToString) -> Self {
+    /// A gate that passes when there are no `faults`, and otherwise ends with its `remedy`.
+    pub(crate) fn new(name: &str, faults: &[String], remedy: &str, otherwise: impl ToString) -> Self {
         let passed = faults.is_empty();
-        let detail = if passed { otherwise.to_string() } else { faults.join("\n") };
-        Self { name: name.into(), passed, detail }
+        let detail = if passed { otherwise.to_string() } else { format!("{}\n{remedy}", faults.join("\n")) };
+        Self { name: name.into(), passed, detail, waived: Vec::new() }
     }
 }
 

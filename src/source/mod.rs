@@ -1,13 +1,15 @@
 //! A path, crate, git revision, archive, Debian source package or wheel, as a tree of files.
 
+mod copy;
 mod debian;
 mod fetch;
 mod snapshot;
 
 use std::path::{Path, PathBuf};
 
+pub use copy::{Listing, is_source_folder};
 pub use fetch::{cargo_home, crate_file};
-pub use snapshot::{Reads, Snapshot, is_source_folder};
+pub use snapshot::Snapshot;
 
 use crate::error::Result;
 use crate::process::Cmd;
@@ -103,38 +105,4 @@ pub fn pip_install(spec: &str, folder: &Path) -> Cmd {
         "--only-binary=:all:",
     ]);
     pip.arg("--target").arg(folder).arg(spec)
-}
-
-/// Copies a source tree to where a build may write. A link that would lead back to the user's
-/// files is replaced by a copy of them.
-pub fn copy(root: &Path, to: &Path, is_source: &dyn Fn(&Path) -> bool) -> Result<()> {
-    // Builds ask git for their version.
-    files::copy_tree_where(root, to, |path, is_folder| {
-        path.ends_with(".git") || (is_source(path) && (!is_folder || is_source_folder(path)))
-    })?;
-    for link in files::walk(to)?.into_iter().filter(|file| to.join(file).is_symlink()) {
-        if !files::real_path(&to.join(&link))?.starts_with(to)
-            || !to.join(&link).exists() && root.join(&link).exists()
-        {
-            files::remove(&to.join(&link))?;
-            match linked_source(&root.join(&link), root) {
-                Some(folder) if folder.is_dir() => {
-                    files::copy_tree_where(&folder, &to.join(link), |path, is_folder| {
-                        !is_folder || is_source_folder(path)
-                    })?
-                }
-                Some(file) => files::copy(&file, &to.join(link))?,
-                None => {}
-            }
-        }
-    }
-    Ok(())
-}
-
-/// What a link in the tree at `root` leads to, unless that is Bazel's output, pgoforge's, or a folder around the link.
-fn linked_source(link: &Path, root: &Path) -> Option<PathBuf> {
-    let target = std::fs::canonicalize(link)
-        .ok()
-        .filter(|_| link.is_symlink() && !files::name_of(link).starts_with("bazel-"))?;
-    (!root.starts_with(&target) && !link.starts_with(&target) && is_source_folder(&target)).then_some(target)
 }

@@ -20,6 +20,12 @@ impl Digest {
         File::open(path).and_then(Self::of_stream).at("read", path)
     }
 
+    pub fn of_bytes(bytes: &[u8]) -> Self {
+        let mut key = Key::default();
+        key.feed(bytes);
+        key.digest()
+    }
+
     pub fn of_stream(mut stream: impl Read) -> std::io::Result<Self> {
         let (mut key, mut buffer) = (Key::default(), [0; 32 << 10]);
         loop {
@@ -61,19 +67,11 @@ impl fmt::Display for Digest {
     }
 }
 
-/// A digest in the making.
+/// A digest in the making. Its latest inputs are kept as text, from which a store takes its own path.
 #[derive(Clone, Default)]
-pub struct Key(Sha256);
-
-impl std::io::Write for Key {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        self.feed(bytes);
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
-    }
+pub struct Key {
+    hash: Sha256,
+    text: Vec<u8>,
 }
 
 impl Key {
@@ -82,9 +80,13 @@ impl Key {
     }
 
     pub fn with(mut self, input: &(impl Serialize + ?Sized)) -> Self {
-        serde_json::to_writer(&mut self, input).expect("inputs are plain data with UTF-8 paths");
-        self.feed(b"\n");
+        serde_json::to_writer(&mut self.text, input).expect("inputs are plain data with UTF-8 paths");
+        self.text.push(b'\n');
         self
+    }
+
+    pub(super) fn rewritten(self, rewrite: impl FnOnce(&str) -> String) -> Self {
+        Self { text: rewrite(&String::from_utf8_lossy(&self.text)).into(), ..self }
     }
 
     /// Adds a file by its name, size and times, where reading it would cost too much.
@@ -93,13 +95,15 @@ impl Key {
     }
 
     pub fn feed(&mut self, bytes: &[u8]) {
-        self.0.update(bytes);
+        self.hash.update(std::mem::take(&mut self.text));
+        self.hash.update(bytes);
     }
 
-    pub fn digest(self) -> Digest {
+    pub fn digest(mut self) -> Digest {
+        self.feed(&[]);
         let digit = |value: u8| char::from_digit(value.into(), 16).expect("below 16");
         let mut hex = String::with_capacity(64);
-        hex.extend(self.0.finalize().iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]));
+        hex.extend(self.hash.finalize().iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]));
         Digest(hex)
     }
 }

@@ -2,38 +2,39 @@
 //!
 //! All that pgoforge keeps is under `store/` in the work folder, which a marker file claims.
 
+mod alias;
 pub mod archive;
 pub mod checked_archive;
 mod digest;
 pub mod files;
+mod known;
 mod lock;
 mod publish;
+mod steps;
 
-use std::collections::hash_map::{Entry, HashMap};
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-
+pub use alias::Aliases;
 pub use digest::{Digest, Key};
+pub use known::{Known, settled_stamp};
 pub use lock::lock;
 pub use publish::Out;
+pub use steps::Step;
 
-use crate::error::{At, Result, usage};
-use crate::process::{self, Log, check_interrupt};
+use crate::error::{Result, usage};
+use crate::process::{self, Log};
 use crate::record::Events;
-use crate::shim::orders::{Orders, Role};
 
 /// Marks a folder as a store, and is its lock.
 pub const MARKER: &str = ".pgoforge-store";
 /// In the store: the checkpoints of the workloads whose training is under way.
 pub const CHECKPOINTS: &str = "checkpoints";
-const FACTS: &str = "facts.json";
-/// A step is dropped once this many successful runs have not used it.
-const RUNS_KEPT: usize = 3;
+const IDLE: &str = "idle";
 static SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim"));
 
 /// A locked work folder.
@@ -43,25 +44,12 @@ pub struct Store {
     place: PathBuf,
     opened: SystemTime,
     pub events: Events,
+    pub aliases: Aliases,
+    has_grown: AtomicBool,
     /// Two threads may want one step; the second waits for the first.
     turns: Mutex<HashMap<Digest, Arc<Mutex<()>>>>,
     lock: File,
     swept: Mutex<Instant>,
-}
-
-/// A finished step: its files, and what it found out.
-#[derive(Clone, Debug)]
-pub struct Step<T> {
-    pub key: Digest,
-    pub folder: PathBuf,
-    pub facts: T,
-}
-
-impl<T> Step<T> {
-    /// Makes the next run take this step again.
-    pub fn forget(&self) -> Result<()> {
-        files::remove(&self.folder.join(FACTS))
-    }
 }
 
 impl Store {
@@ -93,6 +81,8 @@ impl Store {
         // A run that was killed leaves its name in the lock, and its compilers at work in the store.
         earlier.iter().for_each(|owner| process::end_orphans(owner));
         let store = Self {
+            aliases: Aliases::new(&root, None),
+            has_grown: AtomicBool::default(),
             root,
             place,
             opened: SystemTime::now(),
@@ -104,8 +94,7 @@ impl Store {
         files::create_folder(&store.path("steps"))?;
         files::create_folder(&store.path("logs"))?;
         files::empty_folder(&store.path("scratch"))?;
-        let launch = Orders { role: Role::Launch, ..Orders::default() };
-        store.install_shim(&store.launcher(), &launch)?;
+        store.install_shim(&store.launcher())?;
         Ok(store)
     }
 
@@ -147,116 +136,21 @@ impl Store {
         self.path("scratch").join("launch")
     }
 
-    /// The shim finds its orders by its own path, so each is a hard link and not a symbolic one.
-    pub fn install_shim(&self, path: &Path, orders: &Orders) -> Result<()> {
+    /// The shim knows which tool it stands for by its own path, so each is a hard link and not a symbolic one.
+    pub fn install_shim(&self, path: &Path) -> Result<()> {
         files::create_parent(path)?;
-        if fs::hard_link(self.launcher(), path).is_err() {
-            files::write_program(path, SHIM)?;
-        }
-        orders.write(path).at("write the orders of", path)
+        fs::hard_link(self.launcher(), path).or_else(|_| files::write_program(path, SHIM))
     }
 
-    /// Runs `make` in an empty folder, unless a step with this key has finished before.
-    ///
-    /// The step counts as finished once its facts are renamed into the folder. All steps' folders
-    /// have paths of one length, so no variant gains or loses by the length of its own.
-    pub fn step<T: Serialize + DeserializeOwned>(
-        &self,
-        name: &str,
-        key: Key,
-        make: impl FnOnce(&Path, &Log) -> Result<T>,
-    ) -> Result<Step<T>> {
-        if let Some(step) = self.finished(key.clone()) {
-            self.events.reused(name);
-            return Ok(step);
-        }
-        self.events.stage(name, || self.take(key, |folder| make(folder, &self.log(name)?)))
+    /// Where a build folder of this name waits for the next build.
+    pub fn idle(&self, name: &str) -> PathBuf {
+        self.path(IDLE).join(name)
     }
 
-    /// As [`Store::step`], for a part of a stage. It has no events and no log.
-    pub fn quiet_step<T: Serialize + DeserializeOwned>(
-        &self,
-        key: Key,
-        make: impl FnOnce(&Path) -> Result<T>,
-    ) -> Result<Step<T>> {
-        self.finished(key.clone()).map_or_else(|| self.take(key, make), Ok)
-    }
-
-    /// As [`Store::quiet_step`], where the key cannot cover every input. Only this command's own result is reused.
-    pub fn current_step<T: Serialize + DeserializeOwned>(
-        &self,
-        key: Key,
-        make: impl FnOnce(&Path) -> Result<T>,
-    ) -> Result<Step<T>> {
-        let mut turns = self.turns.lock().expect("no holder panics");
-        if let Entry::Vacant(turn) = turns.entry(key.clone().digest()) {
-            files::remove(&self.place(key.clone()).1.join(FACTS))?;
-            turn.insert(Arc::default());
-        }
-        drop(turns);
-        self.quiet_step(key, make)
-    }
-
-    fn take<T: Serialize + DeserializeOwned>(
-        &self,
-        key: Key,
-        make: impl FnOnce(&Path) -> Result<T>,
-    ) -> Result<Step<T>> {
-        let turn =
-            Arc::clone(self.turns.lock().expect("no holder panics").entry(key.clone().digest()).or_default());
-        let _turn = turn.lock().expect("no holder panics");
-        if let Some(step) = self.finished(key.clone()) {
-            return Ok(step);
-        }
-        let (key, folder) = self.place(key);
-        files::remove(&folder.join(FACTS))?;
-        files::empty_folder(&folder)?;
-        let made = make(&folder);
-        check_interrupt()?;
-        // On a full disk a tool may cut a file short and exit with 0, or fail in a way that a run would survive.
-        let lacked_room =
-            made.as_ref().is_err_and(|error| error.to_string().contains("No space left on device"));
-        if lacked_room || process::is_disk_full(&self.root) {
-            return Err(std::io::Error::other("the disk is full")).at("write to", &self.root);
-        }
-        let facts = made?;
-        files::write_json(&folder.join(FACTS), &facts)?;
-        Ok(Step { key, folder, facts })
-    }
-
-    /// The step with this key, if it has finished before.
-    pub fn finished<T: DeserializeOwned>(&self, key: Key) -> Option<Step<T>> {
-        let (key, folder) = self.place(key);
-        let facts = files::read_json(&folder.join(FACTS))?;
-        let file = File::options().write(true).open(folder.join(FACTS)).ok()?;
-        file.set_modified(SystemTime::now()).ok()?;
-        Some(Step { key, folder, facts })
-    }
-
-    fn place(&self, key: Key) -> (Digest, PathBuf) {
-        let key = key.with(&self.root).with(env!("CARGO_PKG_VERSION")).digest();
-        let folder = self.path("steps").join(key.short());
-        (key, folder)
-    }
-
-    /// Drops the steps that recent runs did not use.
-    pub fn prune(&self) -> Result<()> {
-        files::remove(&self.path(CHECKPOINTS))?;
-        let file = self.path("runs.json");
-        let mut runs: Vec<SystemTime> = files::read_json(&file).unwrap_or_default();
-        // File times come from a coarser clock.
-        runs.insert(0, self.opened - Duration::from_secs(2));
-        runs.truncate(RUNS_KEPT);
-        files::write_json(&file, &runs)?;
-        let Some(oldest) = runs.get(RUNS_KEPT - 1) else { return Ok(()) };
-        for step in files::list(&self.path("steps"))? {
-            let used = fs::metadata(step.join(FACTS)).and_then(|facts| facts.modified());
-            if !used.is_ok_and(|used| used >= *oldest) {
-                files::remove(&step.join(FACTS))?;
-                files::remove(&step)?;
-            }
-        }
-        Ok(())
+    /// Makes keys and facts hold wherever the project's `folder` lies.
+    pub fn for_project(mut self, folder: &Path) -> Self {
+        self.aliases = Aliases::new(&self.root, Some(folder));
+        self
     }
 
     /// Removes the store, and the work folder too if nothing else is in it.
@@ -312,25 +206,9 @@ fn plain_home(place: &Path) -> Result<PathBuf> {
 pub(crate) mod tests {
 
     use super::*;
-    use crate::error::failed;
 
     pub fn store(work: &Path) -> Store {
         Store::open(work, Events::new(Arc::new(|_| {}))).unwrap()
-    }
-
-    #[test]
-    fn a_step_runs_once_and_a_failed_one_counts_as_never_run() {
-        let work = tempfile::tempdir().unwrap();
-        let store = store(work.path());
-        let broken = store.step::<u8>("a", Key::new("a"), |folder, _| {
-            files::write(&folder.join("half"), "")?;
-            Err(failed!("broken"))
-        });
-        assert!(broken.is_err());
-        let step = store.step("a", Key::new("a"), |_, _| Ok(1)).unwrap();
-        assert!(!step.folder.join("half").exists());
-        assert_eq!(store.step("a", Key::new("a"), |_, _| Ok(2)).unwrap().facts, 1);
-        assert_eq!(store.step("a", Key::new("a").with(&1), |_, _| Ok(3)).unwrap().facts, 3);
     }
 
     #[test]

@@ -1,6 +1,5 @@
 //! Allocators that take `malloc`'s place at link time, built from their published crates.
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -8,7 +7,7 @@ use serde::Serialize;
 
 use super::elf::{self, Binary};
 pub use super::mimalloc::Heap;
-use super::{CCompiler, branch_protection, heap_users, mimalloc};
+use super::{CCompiler, branch_protection, mimalloc};
 use crate::error::{Result, failed};
 use crate::process::{Log, cores};
 use crate::source::crate_file;
@@ -35,14 +34,6 @@ pub struct Built {
     pub licence: PathBuf,
     /// The crate that it was built from, which a bundle carries.
     pub archive: PathBuf,
-}
-
-impl Built {
-    /// The symbols that linking it in may add to a program's exports.
-    #[expect(dead_code, reason = "it is for the same-program gate")]
-    pub fn exports(&self) -> Result<BTreeSet<String>> {
-        heap_users::visible_definitions(&self.object)
-    }
 }
 
 const OBJECT: &str = "allocator.o";
@@ -118,23 +109,17 @@ impl Allocator {
     }
 }
 
-fn seal_of(bytes: &[u8]) -> String {
-    let mut key = Key::default();
-    key.feed(bytes);
-    key.digest().to_string()
-}
-
 /// The cached file is the object and then its digest, so that one rename puts both in place.
 fn share(object: &Path, shared: &Path) -> Result<()> {
     let (bytes, draft) = (files::read(object)?, shared.with_extension(std::process::id().to_string()));
-    files::write(&draft, [&bytes, seal_of(&bytes).as_bytes()].concat())?;
+    files::write(&draft, [&bytes, Digest::of_bytes(&bytes).to_string().as_bytes()].concat())?;
     files::rename(&draft, shared)
 }
 
 fn read_shared(shared: &Path) -> Option<Vec<u8>> {
     let mut bytes = std::fs::read(shared).ok()?;
-    let seal = bytes.split_off(bytes.len().checked_sub(seal_of(&[]).len())?);
-    (seal == seal_of(&bytes).as_bytes()).then_some(bytes)
+    let seal = bytes.split_off(bytes.len().checked_sub(Digest::of_bytes(&[]).to_string().len())?);
+    (seal == Digest::of_bytes(&bytes).to_string().as_bytes()).then_some(bytes)
 }
 
 fn jemalloc_options(target: &str) -> Vec<String> {

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use super::c_flags::{habits, standard};
 use super::install::SUGGESTED_LLVM;
-use super::{Missing, Package, Phase, Profiler, Request, Toolchain};
+use super::{Missing, Package, Phase, Profiler, Request, Swap, Toolchain};
 use super::{ask, llvm, strings};
-use crate::error::{Result, survivable};
+use crate::error::{Result, survivable, usage};
 use crate::process::Cmd;
-use crate::recipe::{Libc, Optimize};
+use crate::recipe::{CompilerKind, Libc, Optimize};
 use crate::store::{Key, Store, files};
 
 /// The first with `-fprofile-prefix-path` and the present layout of value counters.
@@ -33,10 +34,14 @@ pub struct CCompiler {
     /// The program's path, then any arguments that the user gave with it.
     pub cc: Vec<String>,
     pub cxx: Vec<String>,
-    /// Whether its links leave out the shared libraries that nothing uses.
-    pub as_needed: bool,
-    /// Whether it takes, with a warning, the old C that gcc 14 and clang 16 made an error.
-    pub is_lenient: bool,
+    /// Whether its headers are glibc's.
+    pub has_glibc: bool,
+    /// The project's own compiler, if this one is to take its place.
+    pub stands_for: Option<Box<CCompiler>>,
+    /// What it does unasked and another compiler might not, as flags: its distribution's hardening, above all.
+    pub habits: Vec<String>,
+    /// The flag for the version of C that it takes by default.
+    pub standard: Option<String>,
 }
 
 impl CCompiler {
@@ -62,7 +67,7 @@ impl CCompiler {
             Ok(Err(Missing::new(package, problem)))
         };
         let query = |flags: &[&str]| ask(Cmd::from_words(&cc).args(flags));
-        let macros = match query(&["-dM", "-E", "-x", "c", "/dev/null"])? {
+        let macros = match query(&["-O2", "-dM", "-E", "-x", "c", "/dev/null"])? {
             Ok(macros) => macros,
             Err(failure) => return missing(format!("the C compiler `{name}` does not work: {failure}")),
         };
@@ -81,14 +86,17 @@ impl CCompiler {
             let program = Path::new(&cc[0]).with_file_name(swap.unwrap_or(name.clone()));
             [files::text_of(program)].into_iter().chain(cc[1..].iter().cloned()).collect()
         });
+        let plan = Cmd::from_words(&cc).args(["-###", "-O2", "-x", "c", "/dev/null"]);
         Ok(Ok(Self {
             family,
             major,
             version: super::version_of(Cmd::from_words(&cc))?.unwrap_or_default(),
             target: query(&["-dumpmachine"])?.unwrap_or_default().trim().into(),
-            as_needed: family == Family::Gcc
-                && query(&["-dumpspecs"])?.is_ok_and(|specs| specs.contains(":--as-needed}")),
-            is_lenient: major < if family == Family::Gcc { 14 } else { 16 },
+            has_glibc: query(&["-dM", "-E", "-include", "limits.h", "-x", "c", "/dev/null"])?
+                .is_ok_and(|macros| macros.contains("#define __GLIBC__ ")),
+            stands_for: None,
+            habits: habits(&macros, &survivable(plan.read_errors())?.unwrap_or_default()),
+            standard: standard(&macros),
             cc,
             cxx,
         }))
@@ -111,10 +119,8 @@ impl CCompiler {
             let words =
                 |own: &[String], path: PathBuf| [vec![files::text_of(path)], own[1..].to_vec()].concat();
             let Ok(clang) = Self::probe(&words(&self.cc, path), None)? else { continue };
-            if major.is_none_or(|major| major == clang.major) {
-                match (Self { as_needed: self.as_needed, is_lenient: self.is_lenient, ..clang })
-                    .toolchain(optimize, store)?
-                {
+            if major.is_none_or(|major| major == clang.major) && clang.binutil("ar").is_some() {
+                match clang.in_place_of(self, None, optimize, store)? {
                     Ok(toolchain) => return Ok(Ok(toolchain)),
                     Err(problem) => first_problem = first_problem.or(Some(problem)),
                 }
@@ -123,13 +129,34 @@ impl CCompiler {
         Ok(Err(first_problem.unwrap_or(absent)))
     }
 
+    /// This compiler as a toolchain that answers the calls of the project's `own`.
+    pub fn in_place_of(
+        self,
+        own: &Self,
+        profdata: Option<&llvm::Tool>,
+        optimize: &Optimize,
+        store: &Store,
+    ) -> Result<Result<Toolchain, Missing>> {
+        if self.has_glibc != own.has_glibc {
+            let [ours, theirs] = [&self, own].map(|cc| files::name_of(cc.cc[0].as_ref()));
+            let problem = format!("`{ours}` builds for another C library than the project's `{theirs}` does");
+            return match optimize.compiler.kind {
+                CompilerKind::Auto => Ok(Err(Missing::new(Package::Clang(self.major), problem))),
+                _ => Err(usage!("{problem}\nSet `optimize.compiler` to `own`.")),
+            };
+        }
+        let found = Self { stands_for: Some(own.clone().into()), ..self }
+            .toolchain_with(profdata, optimize, store)?;
+        Ok(found.map(|toolchain| Toolchain { swap: Swap::Always, ..toolchain }))
+    }
+
     /// This compiler with the profile tools of its own version, shown to work.
     pub fn toolchain(self, optimize: &Optimize, store: &Store) -> Result<Result<Toolchain, Missing>> {
         self.toolchain_with(None, optimize, store)
     }
 
     /// As [`CCompiler::toolchain`], with this `llvm-profdata` where one is given.
-    pub(super) fn toolchain_with(
+    fn toolchain_with(
         self,
         profdata: Option<&llvm::Tool>,
         optimize: &Optimize,
@@ -170,7 +197,7 @@ impl CCompiler {
             profiler,
             versions,
             notes: Vec::new(),
-            is_on_trial: false,
+            swap: Swap::Never,
         };
         let request = Request { toolchain: &toolchain, optimize, phase: Phase::Instrument };
         let proof = toolchain.profiler.prove(
@@ -180,8 +207,8 @@ impl CCompiler {
             store,
             |folder, log| {
                 files::write(&folder.join("probe.c"), "int main(void) { return 0; }\n")?;
-                let orders = self.orders(&request, folder);
-                let cc = self.cmd().folder(folder).args(orders.compile).args(orders.link);
+                let flags = self.flags(&request, folder);
+                let cc = self.cmd().folder(folder).args(flags.compile).args(flags.lto).args(flags.link);
                 cc.args(["probe.c", "-o", "probe"]).logged(log)
             },
         );
@@ -198,7 +225,7 @@ impl CCompiler {
     }
 
     /// Compiles a small file of pgoforge's own, to be linked into the subject.
-    pub(super) fn object(&self, source: &str, defines: &[String], store: &Store) -> Result<PathBuf> {
+    pub fn object(&self, source: &str, defines: &[String], store: &Store) -> Result<PathBuf> {
         let flags = [defines, &super::branch_protection::flags(&self.target)].concat();
         let step = store.quiet_step(Key::new("object").with(source).with(&flags).with(self), |folder| {
             files::write(&folder.join("pgoforge.c"), source)?;

@@ -2,11 +2,78 @@
 
 use std::path::Path;
 
+use serde::Serialize;
+
 use super::{
-    CCompiler, Family, LLVM_EVIDENCE, LLVM_ROOM_FOR_TARGETS, Phase, Request, llvm, stray_counts, strings,
+    CCompiler, Family, LLVM_EVIDENCE, LLVM_ROOM_FOR_TARGETS, Phase, Request, STRAY_COUNTS, llvm, strings,
 };
 use crate::recipe::{Libc, Lto, Switch};
-use crate::shim::orders::{Orders, Role};
+
+/// What is added to the calls of a compiler.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct CompilerFlags {
+    /// For the calls that the project's own compiler answers as they are, such as feature tests.
+    pub probes: Vec<String>,
+    /// First in every other call.
+    pub always: Vec<String>,
+    /// Put ahead of the build's own flags, which may overrule them.
+    pub defaults: Vec<String>,
+    /// The same for C alone.
+    pub c_defaults: Vec<String>,
+    /// For every compilation and link of the subject.
+    pub compile: Vec<String>,
+    /// For links, and for the compilations whose objects go straight into one.
+    pub lto: Vec<String>,
+    /// For a crate that is compiled for use by other crates.
+    pub library: Vec<String>,
+    /// For the link of a program or a shared library.
+    pub link: Vec<String>,
+    /// First in the link of a program, so that the libraries after it can serve its objects.
+    pub program: Vec<String>,
+    /// The same for a shared library.
+    pub shared: Vec<String>,
+    pub instruments: bool,
+}
+
+impl CompilerFlags {
+    /// As a plan shows them.
+    pub fn shown(&self) -> String {
+        let all = [&self.always, &self.defaults, &self.compile, &self.lto, &self.link, &self.program];
+        shell_words::join(all.into_iter().flatten())
+    }
+}
+
+/// A compiler's hardening and its way of linking, from its `macros` and from the commands in its `plan` for a program.
+pub(super) fn habits(macros: &str, plan: &str) -> Vec<String> {
+    let value = |name: &str| macros.lines().find_map(|line| line.strip_prefix(&format!("#define {name} ")));
+    let words: Vec<_> = plan.split_whitespace().map(|word| word.trim_matches('"')).collect();
+    let hardening =
+        ["-fstack-protector", "-fstack-clash-protection", "-fcf-protection", "-mbranch-protection="];
+    let for_linker =
+        ["--as-needed", "--build-id", "--hash-style=", "--disable-new-dtags", "--enable-new-dtags"];
+    let (mut habits, mut depth) = (std::collections::BTreeSet::new(), 0);
+    for (word, next) in words.iter().zip(words.iter().skip(1)) {
+        depth += i32::from(*word == "--push-state") - i32::from(*word == "--pop-state");
+        if hardening.iter().any(|start| word.starts_with(start)) {
+            habits.insert(word.to_string());
+        } else if *word == "-z" {
+            habits.insert(format!("-Wl,-z,{next}"));
+        } else if depth == 0 && for_linker.iter().any(|start| word.starts_with(start)) {
+            habits.insert(format!("-Wl,{word}"));
+        }
+    }
+    habits.extend(value("_FORTIFY_SOURCE").map(|level| format!("-D_FORTIFY_SOURCE={level}")));
+    habits.extend(
+        value("__PIE__").is_none().then_some(["-fno-pie", "-no-pie"]).into_iter().flatten().map(String::from),
+    );
+    habits.into_iter().collect()
+}
+
+pub(super) fn standard(macros: &str) -> Option<String> {
+    let version = macros.lines().find_map(|line| line.strip_prefix("#define __STDC_VERSION__ "))?;
+    let names = [("2011", "11"), ("2017", "17"), ("2023", "2x")];
+    names.iter().find(|(year, _)| version.starts_with(year)).map(|(_, name)| format!("-std=gnu{name}"))
+}
 
 impl CCompiler {
     /// The flags that keep the path of `build` out of what is built.
@@ -15,40 +82,47 @@ impl CCompiler {
     }
 
     /// The flags for `request`, in a build under `build`.
-    pub fn orders(&self, request: &Request<'_>, build: &Path) -> Orders {
+    pub fn flags(&self, request: &Request<'_>, build: &Path) -> CompilerFlags {
         let optimize = request.optimize;
-        let mut orders = match self.family {
-            Family::Clang => self.clang_orders(request, build),
-            Family::Gcc => gcc_orders(request, build, &self.target),
+        let mut flags = match self.family {
+            Family::Clang => self.clang_flags(request),
+            Family::Gcc => gcc_flags(request, build, &self.target),
         };
-        orders.defaults.push("-O2".into());
-        orders.compile.extend(Self::path_maps(build));
+        flags.instruments = !request.is_final();
+        if let Some(own) = &self.stands_for {
+            flags.defaults.extend(own.habits.iter().cloned());
+            flags.c_defaults.extend(own.standard.clone());
+        }
+        flags.defaults.push("-O2".into());
+        flags.compile.extend(Self::path_maps(build));
         // New flags bring new warnings, which are no fault of the project's.
-        orders.compile.extend(strings(["-Wno-error", "-ffunction-sections"]));
+        flags.compile.extend(strings(["-Wno-error", "-ffunction-sections"]));
         let cpu_flag = if self.target.starts_with("x86") { "-march" } else { "-mcpu" };
-        orders.compile.extend(optimize.cpu.iter().map(|cpu| format!("{cpu_flag}={cpu}")));
+        flags.compile.extend(optimize.cpu.iter().map(|cpu| format!("{cpu_flag}={cpu}")));
         if !optimize.pie {
-            orders.defaults.push("-fno-pie".into());
-            orders.program.push("-no-pie".into());
+            flags.defaults.push("-fno-pie".into());
+            flags.program.push("-no-pie".into());
         }
         // The profile runtimes are built for shared glibc, and counts do not depend on the link.
         if optimize.libc == Libc::Musl && request.is_final() {
-            orders.real.extend(super::musl::flags(self));
-            orders.program.extend(optimize.static_libc.then(|| "-Wl,--no-dynamic-linker".into()));
+            flags.probes = super::musl::flags(self.stands_for.as_deref().unwrap_or(self));
+            flags.always.extend(super::musl::flags(self));
+            flags.program.extend(optimize.static_libc.then(|| "-Wl,--no-dynamic-linker".into()));
         }
         if optimize.static_libc && request.is_final() {
-            orders.program.push(if optimize.pie { "-static-pie" } else { "-static" }.into());
+            flags.program.push(if optimize.pie { "-static-pie" } else { "-static" }.into());
         }
         if optimize.packed_relocations {
-            orders.link.push("-Wl,-z,pack-relative-relocs".into());
+            flags.link.push("-Wl,-z,pack-relative-relocs".into());
         }
-        orders
+        flags
     }
 
-    fn clang_orders(&self, request: &Request<'_>, build: &Path) -> Orders {
-        let mut orders = Orders { role: Role::Clang, ..Orders::default() };
-        // Feature tests get these too, or they would find less than they did for the generic build.
-        if self.is_lenient && self.major >= 15 {
+    fn clang_flags(&self, request: &Request<'_>) -> CompilerFlags {
+        let mut flags = CompilerFlags::default();
+        // gcc 14 and clang 16 made errors of the old C that earlier compilers took with a warning.
+        let is_lenient = |own: &Self| own.major < if own.family == Family::Gcc { 14 } else { 16 };
+        if self.stands_for.as_deref().is_some_and(is_lenient) && self.major >= 15 {
             let errors = [
                 "implicit-function-declaration",
                 "implicit-int",
@@ -56,27 +130,23 @@ impl CCompiler {
                 "incompatible-function-pointer-types",
                 "incompatible-pointer-types",
             ];
-            orders.real = errors.map(|name| format!("-Wno-error={name}")).into();
+            flags.always = errors.map(|name| format!("-Wno-error={name}")).into();
         }
-        if self.as_needed {
-            orders.defaults.push("-Wl,--as-needed".into());
-        }
-        orders.compile =
-            strings(["-Qunused-arguments", "-Wno-unknown-warning-option", "-Wno-backend-plugin"]);
+
+        flags.compile = strings(["-Qunused-arguments", "-Wno-unknown-warning-option", "-Wno-backend-plugin"]);
         // Otherwise a static function's name in the profile holds the path of its file.
-        orders.compile.extend(strings(["-mllvm", "-static-func-full-module-prefix=false"]));
-        let counts = stray_counts(build);
-        orders.compile.extend(match &request.phase {
+        flags.compile.extend(strings(["-mllvm", "-static-func-full-module-prefix=false"]));
+        flags.compile.extend(match &request.phase {
             Phase::Plain => Vec::new(),
             Phase::Instrument => vec![
-                format!("-fprofile-generate={}", counts.display()),
+                format!("-fprofile-generate={STRAY_COUNTS}"),
                 "-mllvm".into(),
                 LLVM_ROOM_FOR_TARGETS.into(),
             ],
             Phase::Refine(profile) => {
                 vec![
                     format!("-fprofile-use={}", profile.display()),
-                    format!("-fcs-profile-generate={}", counts.display()),
+                    format!("-fcs-profile-generate={STRAY_COUNTS}"),
                 ]
             }
             Phase::Apply(profile) => {
@@ -84,48 +154,48 @@ impl CCompiler {
             }
         });
         if request.optimize.lto != Lto::Off {
-            orders
-                .compile
+            flags
+                .lto
                 .push(if request.optimize.lto == Lto::Thin { "-flto=thin" } else { "-flto=full" }.into());
-            // GNU ld takes a version script that names a missing symbol, and projects rely on that.
-            orders.link.extend(strings(["-fuse-ld=lld", "-Wl,--undefined-version"]));
+            // GNU ld takes a version script that names a missing symbol, and keeps a section that only its
+            // `__start_` symbol leads to. Projects rely on both.
+            flags.link.extend(strings(["-fuse-ld=lld", "-Wl,--undefined-version,-z,nostart-stop-gc"]));
             // Context-sensitive counts are applied by the linker, whose threads would interleave.
             if request.optimize.context_sensitive && request.is_final() {
-                orders.link.push(format!("-Wl,--thinlto-jobs=1,-mllvm,{LLVM_EVIDENCE}"));
+                flags.link.push(format!("-Wl,--thinlto-jobs=1,-mllvm,{LLVM_EVIDENCE}"));
             }
         }
-        orders
+        flags
     }
 }
 
-fn gcc_orders(request: &Request<'_>, build: &Path, target: &str) -> Orders {
-    let mut orders = Orders { role: Role::Gcc, ..Orders::default() };
-    orders.compile.push(format!("-fprofile-prefix-path={}", build.display()));
+fn gcc_flags(request: &Request<'_>, build: &Path, target: &str) -> CompilerFlags {
+    let mut flags = CompilerFlags::default();
+    flags.compile.push(format!("-fprofile-prefix-path={}", build.display()));
     // Debug information would otherwise hold the profile's path.
-    orders.compile.push("-gno-record-gcc-switches".into());
+    flags.compile.push("-gno-record-gcc-switches".into());
     match &request.phase {
         Phase::Plain => {}
         Phase::Instrument => {
-            orders.compile.push(format!("-fprofile-generate={}", stray_counts(build).display()));
-            // The notes files hold the functions' names, which the counts do not.
-            orders.compile.extend(strings(["-fprofile-update=prefer-atomic", "-ftest-coverage"]));
+            flags.compile.push(format!("-fprofile-generate={STRAY_COUNTS}"));
+            flags.compile.push("-fprofile-update=prefer-atomic".into());
         }
         Phase::Refine(profile) | Phase::Apply(profile) => {
-            orders.compile.push(format!("-fprofile-use={}", profile.display()));
+            flags.compile.push(format!("-fprofile-use={}", profile.display()));
             // Without partial training, gcc optimizes all that training missed for size.
-            orders.compile.extend(strings(["-fprofile-partial-training", "-fprofile-correction"]));
-            orders.compile.extend(strings(["-Wno-missing-profile", "-Wno-coverage-mismatch"]));
+            flags.compile.extend(strings(["-fprofile-partial-training", "-fprofile-correction"]));
+            flags.compile.extend(strings(["-Wno-missing-profile", "-Wno-coverage-mismatch"]));
         }
     }
     if request.optimize.lto != Lto::Off {
-        orders.compile.push("-flto=auto".into());
+        flags.lto.push("-flto".into());
     }
     // BOLT cannot follow the functions that gcc has already split.
     let can_run = !request.optimize.static_libc
         && !super::is_foreign(target)
         && !llvm::installed("llvm-bolt").is_empty();
     if request.optimize.bolt != Switch::Off && can_run {
-        orders.compile.push("-fno-reorder-blocks-and-partition".into());
+        flags.compile.push("-fno-reorder-blocks-and-partition".into());
     }
-    orders
+    flags
 }

@@ -43,6 +43,9 @@ pub struct Binary {
     /// The oldest glibc that can run it.
     pub glibc: Option<Vec<u32>>,
     pub runpath: Option<String>,
+    pub soname: Option<String>,
+    /// What it asks for its first thread, or 0.
+    pub stack_size: u64,
     pub detail: Detail,
     pub text_size: u64,
 }
@@ -123,6 +126,7 @@ fn describe<'a, H: FileHeader, R: ReadRef<'a>>(file: &ElfFile<'a, H, R>) -> Opti
             match entry.tag(endian) {
                 elf::DT_NEEDED => binary.needed.extend(text()),
                 elf::DT_RUNPATH | elf::DT_RPATH => binary.runpath = text().filter(|path| !path.is_empty()),
+                elf::DT_SONAME => binary.soname = text(),
                 elf::DT_RELR => versions.push(GLIBC_FOR_RELR.to_vec()),
                 elf::DT_BIND_NOW => binds_now = true,
                 elf::DT_FLAGS => binds_now |= value & elf::DF_BIND_NOW.0 != 0,
@@ -154,6 +158,7 @@ fn describe<'a, H: FileHeader, R: ReadRef<'a>>(file: &ElfFile<'a, H, R>) -> Opti
     };
     binary.executable_stack =
         segment(elf::PT_GNU_STACK).is_none_or(|stack| stack.p_flags(endian).0 & elf::PF_X.0 != 0);
+    binary.stack_size = segment(elf::PT_GNU_STACK).map_or(0, |stack| stack.p_memsz(endian).into());
     binary.stack_protector = file.dynamic_symbols().any(|symbol| symbol.name() == Ok("__stack_chk_fail"));
     binary.glibc = versions.into_iter().max().filter(|_| !binary.is_static);
     binary.detail = match [".debug_info", ".symtab"].map(|name| file.section_by_name(name).is_some()) {

@@ -189,7 +189,7 @@ fn is_visible<'a>(symbol: &impl ObjectSymbol<'a>) -> bool {
 }
 
 /// The symbols of an object file that a link can export.
-pub(super) fn visible_definitions(object: &Path) -> Result<BTreeSet<String>> {
+pub fn visible_definitions(object: &Path) -> Result<BTreeSet<String>> {
     let bytes = files::read(object)?;
     let file = object::File::parse(&*bytes)
         .map_err(|cause| failed!("{} is not an object file: {cause}", object.display()))?;

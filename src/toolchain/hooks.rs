@@ -3,10 +3,9 @@
 use std::path::Path;
 
 use super::profiler::gcov_depth;
-use super::{Profiler, Request, tally};
+use super::{CompilerFlags, Profiler, Request, tally};
 use crate::error::Result;
 use crate::process::{Cmd, Log, Signal};
-use crate::shim::orders::Orders;
 use crate::store::files;
 
 /// Stands in for SIGKILL when a server is trained. Servers have no use of their own for it.
@@ -19,17 +18,17 @@ const WRAPPED: &str = "_exit _Exit quick_exit syscall signal sigaction setuid se
     __gcov_execl __gcov_execlp __gcov_execle __gcov_execv __gcov_execvp __gcov_execve";
 
 impl Request<'_> {
-    /// Compiles the hooks into a build's `folder` if it is instrumented, and gives the orders that link them.
-    pub fn hooks(&self, cc: Cmd, folder: &Path, log: &Log) -> Result<Orders> {
+    /// Compiles the hooks into a build's `folder` if it is instrumented, and gives the flags that link them.
+    pub fn hooks(&self, cc: Cmd, folder: &Path, log: &Log) -> Result<CompilerFlags> {
         if self.is_final() {
-            return Ok(Orders::default());
+            return Ok(CompilerFlags::default());
         }
         let is_gcov = matches!(self.toolchain.profiler, Profiler::Gcov { .. });
         let texts = [
             ("TALLY", tally::FILE.into()),
             ("USER_FOLDER", tally::USER_FOLDER.into()),
             ("UNCLAIMED", files::text_of(tally::unclaimed(folder))),
-            ("DEPTH", gcov_depth(folder).to_string()),
+            ("DEPTH", gcov_depth().to_string()),
         ];
         let defines = texts.map(|(name, text)| format!("-D{name}=\"{text}\""));
         let cc = cc.args(["-c", "-O1", "-fPIC"]).args(defines).args(is_gcov.then_some("-DGCOV"));
@@ -46,6 +45,6 @@ impl Request<'_> {
             let source = include_str!("call_targets.c");
             words.extend(hook("call_targets.c", source, "__llvm_profile_instrument_target")?);
         }
-        Ok(Orders { program: words.clone(), shared: words, ..Orders::default() })
+        Ok(CompilerFlags { program: words.clone(), shared: words, ..CompilerFlags::default() })
     }
 }

@@ -6,16 +6,15 @@ mod branch_protection;
 mod c;
 mod c_flags;
 pub mod collector;
-pub mod copies;
 mod dlopen;
 pub mod elf;
 pub mod heap_users;
 mod hooks;
 mod install;
+pub mod interface;
 pub mod llvm;
 mod mimalloc;
 mod musl;
-pub mod page_pool;
 mod profiler;
 mod rust;
 pub mod rust_clang;
@@ -29,6 +28,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 pub use c::{CCompiler, Family};
+pub use c_flags::CompilerFlags;
 pub use hooks::SAVE_AND_DIE;
 pub use install::{Missing, Package, SUGGESTED_LLVM};
 pub use profiler::Profiler;
@@ -52,9 +52,16 @@ pub struct Toolchain {
     /// What the report must say if this toolchain is used.
     #[serde(skip)]
     pub notes: Vec<String>,
-    /// Whether it takes the place of the project's own compiler, which is tried next if it does badly.
-    #[serde(skip)]
-    pub is_on_trial: bool,
+    pub swap: Swap,
+}
+
+/// When a toolchain's C compiler takes the place of the one that the build calls.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub enum Swap {
+    Never,
+    Always,
+    /// For each file that it reads as the build's own compiler does, and accepts.
+    WhereSame,
 }
 
 impl Toolchain {
@@ -96,6 +103,14 @@ pub struct Request<'a> {
 }
 
 impl Request<'_> {
+    /// The profile that it applies.
+    pub fn profile(&self) -> Option<&Path> {
+        match &self.phase {
+            Phase::Refine(profile) | Phase::Apply(profile) => Some(profile),
+            Phase::Instrument | Phase::Plain => None,
+        }
+    }
+
     pub fn is_final(&self) -> bool {
         matches!(self.phase, Phase::Apply(_) | Phase::Plain)
     }
@@ -106,16 +121,21 @@ pub const LLVM_EVIDENCE: &str = "-pgo-view-raw-counts=text";
 /// By default there is room for one target at each indirect call on average, and further ones are dropped.
 pub const LLVM_ROOM_FOR_TARGETS: &str = "-vp-counters-per-site=16";
 
-/// Where, within a build's folder, programs that run during the build leave their counts.
-pub fn stray_counts(build: &Path) -> PathBuf {
-    build.join("counts")
-}
+/// Where an instrumented program writes its counts unless it is told otherwise: nowhere. With no path of the
+/// build in them, its objects can be reused in any folder.
+pub const STRAY_COUNTS: &str = "/dev/null/counts";
 
 /// Whether programs for `target` are for another processor than this machine's.
 pub fn is_foreign(target: &str) -> bool {
     let (arch, own) = (target.split('-').next().unwrap_or_default(), std::env::consts::ARCH);
     let is_older_x86 = own == "x86_64" && ["i386", "i586", "i686"].contains(&arch);
     !arch.is_empty() && !arch.starts_with(own) && !is_older_x86
+}
+
+/// Whether this shared library is part of libc, or gcc's own runtime.
+pub fn is_runtime_library(name: &str) -> bool {
+    let starts = ["ld-", "libc.", "libm.", "libdl.", "libpthread.", "librt.", "libutil.", "libgcc_s."];
+    starts.iter().any(|start| name.starts_with(start))
 }
 
 /// Debian's name for `target`, which its cross compilers start with: it has no vendor.

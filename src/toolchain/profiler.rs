@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{llvm, stray_counts};
+use super::{STRAY_COUNTS, llvm};
 use crate::error::{Result, failed};
 use crate::process::{Cmd, Log};
 use crate::store::{Key, Store, files};
@@ -27,14 +27,14 @@ impl std::fmt::Display for Profiler {
 }
 
 impl Profiler {
-    /// The environment that sends the counts of a program, which was built in `build`, to `raw`.
-    pub fn collector(&self, raw: &Path, build: &Path) -> Vec<(String, String)> {
+    /// The environment that sends the counts of a program to `raw`.
+    pub fn collector(&self, raw: &Path) -> Vec<(String, String)> {
         match self {
             // Processes add their counts into a pool of files, which does not grow with their number.
             Self::Llvm(_) => vec![("LLVM_PROFILE_FILE".into(), files::text_of(raw.join("%4m.profraw")))],
             Self::Gcov { .. } => vec![
                 ("GCOV_PREFIX".into(), files::text_of(raw)),
-                ("GCOV_PREFIX_STRIP".into(), gcov_depth(build).to_string()),
+                ("GCOV_PREFIX_STRIP".into(), gcov_depth().to_string()),
             ],
         }
     }
@@ -59,10 +59,7 @@ impl Profiler {
             let raw = folder.join("raw");
             files::create_folder(&raw)?;
 
-            Cmd::new(folder.join("probe"))
-                .folder(folder)
-                .hidden_env(self.collector(&raw, folder))
-                .logged(log)?;
+            Cmd::new(folder.join("probe")).folder(folder).hidden_env(self.collector(&raw)).logged(log)?;
             let written: Vec<_> = files::walk(&raw)?.into_iter().map(|file| raw.join(file)).collect();
             if written.is_empty() {
                 return Err(failed!("a program instrumented by {compiler} wrote no profile"));
@@ -84,6 +81,6 @@ impl Profiler {
 }
 
 /// How many folders of the paths that gcc compiled into a program give way to the raw folder.
-pub(super) fn gcov_depth(build: &Path) -> usize {
-    stray_counts(build).components().count() - 1
+pub(super) fn gcov_depth() -> usize {
+    Path::new(STRAY_COUNTS).components().count() - 1
 }

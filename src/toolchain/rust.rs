@@ -5,13 +5,12 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::{
-    LLVM_EVIDENCE, LLVM_ROOM_FOR_TARGETS, Missing, Package, Phase, Profiler, Request, llvm, stray_counts,
-    strings,
+    CompilerFlags, LLVM_EVIDENCE, LLVM_ROOM_FOR_TARGETS, Missing, Package, Phase, Profiler, Request,
+    STRAY_COUNTS, llvm, strings,
 };
 use crate::error::{Result, failed};
 use crate::process::Cmd;
 use crate::recipe::Lto;
-use crate::shim::orders::Orders;
 use crate::source::cargo_home;
 use crate::store::{Store, files};
 
@@ -76,50 +75,45 @@ impl Rustc {
     }
 
     /// The flags for `request`. With `own_lto`, the project's LTO settings are left as they are.
-    pub fn orders(request: &Request<'_>, build: &Path, source: &Path, own_lto: bool) -> Orders {
+    pub fn flags(request: &Request<'_>, build: &Path, source: &Path, own_lto: bool) -> CompilerFlags {
         let optimize = request.optimize;
-        let mut orders = Orders::default();
+        let mut flags = CompilerFlags::default();
         let asked = [
             (optimize.panic_abort, "-Cpanic=abort"),
             (!optimize.pie, "-Crelocation-model=static"),
             (optimize.static_libc, "-Ctarget-feature=+crt-static"),
         ];
-        orders.defaults.extend(asked.iter().filter(|(wanted, _)| *wanted).map(|(_, flag)| flag.to_string()));
-        orders.defaults.extend(optimize.cpu.iter().map(|cpu| format!("-Ctarget-cpu={cpu}")));
+        flags.defaults.extend(asked.iter().filter(|(wanted, _)| *wanted).map(|(_, flag)| flag.to_string()));
+        flags.defaults.extend(optimize.cpu.iter().map(|cpu| format!("-Ctarget-cpu={cpu}")));
 
-        orders.compile = strings(["-Ccodegen-units=1"]);
+        flags.compile = strings(["-Ccodegen-units=1"]);
         // A later mapping wins.
         let home = cargo_home();
         let places = [(&*home, "cargo"), (source, "."), (build, ".")];
-        orders
+        flags
             .compile
             .extend(places.map(|(path, name)| format!("--remap-path-prefix={}={name}", path.display())));
-        orders.compile.extend(match &request.phase {
+        flags.compile.extend(match &request.phase {
             Phase::Plain => Vec::new(),
             Phase::Instrument => vec![
-                format!("-Cprofile-generate={}", stray_counts(build).display()),
+                format!("-Cprofile-generate={STRAY_COUNTS}"),
                 format!("-Cllvm-args={LLVM_ROOM_FOR_TARGETS}"),
             ],
             Phase::Refine(profile) | Phase::Apply(profile) => {
                 vec![format!("-Cprofile-use={}", profile.display()), format!("-Cllvm-args={LLVM_EVIDENCE}")]
             }
         });
-        orders.compile.extend(optimize.flags.iter().cloned());
+        flags.compile.extend(optimize.flags.iter().cloned());
 
         if !own_lto {
             // Under LTO a library needs no machine code of its own, which saves generating it.
             let bitcode_only = if optimize.lto == Lto::Off { "no" } else { "yes" };
-            orders.library =
-                vec!["-Cembed-bitcode=yes".into(), format!("-Clinker-plugin-lto={bitcode_only}")];
-            orders.link = vec!["-Cembed-bitcode=yes".into(), format!("-Clto={}", optimize.lto)];
-        }
-        if request.is_final() && optimize.lto == Lto::Fat && !own_lto {
-            // The whole program after LTO, from which `copies` generates code again.
-            orders.link.push("--emit=llvm-bc".into());
+            flags.library = vec!["-Cembed-bitcode=yes".into(), format!("-Clinker-plugin-lto={bitcode_only}")];
+            flags.link = vec!["-Cembed-bitcode=yes".into(), format!("-Clto={}", optimize.lto)];
         }
         if optimize.packed_relocations {
-            orders.link.push("-Clink-arg=-Wl,-z,pack-relative-relocs".into());
+            flags.link.push("-Clink-arg=-Wl,-z,pack-relative-relocs".into());
         }
-        orders
+        flags
     }
 }

@@ -27,8 +27,7 @@ pub fn find(
     for command in commands {
         let Ok(clang) = CCompiler::probe(&[&command, &own.cc[1..]].concat(), None)? else { continue };
         if clang.major == major {
-            let clang = CCompiler { as_needed: own.as_needed, is_lenient: own.is_lenient, ..clang };
-            match clang.toolchain_with(Some(profdata), optimize, store)? {
+            match clang.in_place_of(own, Some(profdata), optimize, store)? {
                 Ok(toolchain) => return Ok(Ok(toolchain)),
                 Err(missing) => first_problem = first_problem.or(Some(missing.problem)),
             }

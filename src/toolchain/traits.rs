@@ -16,6 +16,22 @@ const ALLOCATORS: [(&str, &str); 5] = [
     ("Boehm collector", r"GC_INITIAL_HEAP_SIZE|libgc\.so"),
 ];
 
+/// `glibc` or `musl`, if the file shows which.
+pub fn libc(path: &Path, binary: &Binary) -> Option<&'static str> {
+    let musl = Regex::new("ld-musl|No error information").expect("valid");
+    let shows_musl = || {
+        [".interp", ".rodata"]
+            .iter()
+            .filter_map(|name| elf::section(path, name))
+            .any(|text| musl.is_match(&text))
+    };
+    match binary.glibc {
+        None if shows_musl() => Some("musl"),
+        None if !elf::has_section(path, ".note.ABI-tag") => None,
+        _ => Some("glibc"),
+    }
+}
+
 /// Each trait by name. Empty for a script.
 pub fn read(path: &Path) -> BTreeMap<String, String> {
     let Some(binary) = Binary::read(path) else { return BTreeMap::new() };
@@ -38,9 +54,7 @@ pub fn read(path: &Path) -> BTreeMap<String, String> {
     let compilers = if others.is_empty() { Vec::from_iter(compilers) } else { others };
     let libc = match &binary.glibc {
         Some(version) => format!("glibc {} or later", elf::version_text(version)),
-        None if shows("ld-musl|No error information") => "musl".into(),
-        None if section(".note.ABI-tag").is_some() => "glibc".into(),
-        None => "not shown".into(),
+        None => libc(path, &binary).unwrap_or("not shown").into(),
     };
     let allocators: Vec<_> =
         ALLOCATORS.iter().filter(|(_, marks)| shows(marks)).map(|(name, _)| *name).collect();

@@ -16,7 +16,7 @@ use crate::builder::Variant;
 use crate::error::{Error, Result, failed, survivable};
 use crate::recipe::{Check, Role};
 use crate::record::Outputs;
-use crate::store::{Key, Step, Store, files};
+use crate::store::{Digest, Key, Step, Store, files};
 
 /// A generic run that takes longer is repeated only to explain a difference.
 const QUICK: Duration = Duration::from_secs(5);
@@ -38,6 +38,18 @@ pub struct Baseline {
     pub own: Checked,
     /// One pass over the cases.
     pub seconds: f64,
+}
+
+impl Baseline {
+    /// Over what the generic build gave, as far as that is steady.
+    pub fn outputs_digest(&self) -> Digest {
+        let steady = |case: &Expected| {
+            Vec::from_iter(
+                case.parts.clone().into_iter().filter(|(part, _)| !case.unsteady.contains_key(part)),
+            )
+        };
+        Key::new("outputs").with(&self.cases.iter().map(steady).collect::<Vec<_>>()).digest()
+    }
 }
 
 /// What the generic build does on one case.

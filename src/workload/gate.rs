@@ -3,6 +3,9 @@
 use super::{Checked, Workload};
 use crate::record::Gate;
 
+const REMEDY: &str = "If a difference does no harm, leave it out with the workload's `ignore`. Otherwise turn factors \
+    off one at a time, and then `optimize.lto`, to find its cause; that is often undefined behaviour in the program.";
+
 /// The output gate, and the report's notes on what it left out. Given the generic build's checks
 /// against itself, it fails as early as a workload is known to leave too little to compare.
 pub fn output_gate(workloads: &[&Workload], checks: &[Checked]) -> (Gate, Vec<String>) {
@@ -35,5 +38,5 @@ pub fn output_gate(workloads: &[&Workload], checks: &[Checked]) -> (Gate, Vec<St
         detail += &format!(", in {by_status} of them by the exit status alone");
     }
     faults.extend(checks.is_empty().then(|| "no output could be checked: there is no workload".into()));
-    (Gate::new("output", &faults, detail), notes)
+    (Gate::new("output", &faults, REMEDY, detail), notes)
 }

@@ -33,12 +33,13 @@ use run::Run;
 pub use template::Template;
 pub use timing::{Halt, Timing};
 
-use crate::builder::{Harness, Runner, Variant, stale_objects};
+use crate::builder::{Harness, Runner, Variant};
 use crate::error::Result;
 use crate::recipe::{Places, WorkloadSpec};
 use crate::record::Volume;
-use crate::source::{self, Source};
+use crate::source::{Listing, Source};
 use crate::store::{Digest, Key, Step, Store, files};
+use crate::toolchain::elf::Binary;
 
 /// A workload whose inputs have been found.
 #[derive(Clone, Debug)]
@@ -48,6 +49,8 @@ pub struct Workload {
     pub cases: Vec<Case>,
     /// Over all that its runs depend on, except the variant.
     pub key: Digest,
+    /// The same without the source, which it may read unseen, and without what `setup` makes.
+    pub own_key: Digest,
     /// The same in any folder: over its command and the contents of its files.
     pub identity: Digest,
     /// The files that it reads, and their contents.
@@ -93,7 +96,7 @@ impl Workload {
         let mut key = Key::new("workload")
             .with(spec)
             .with(&inputs)
-            .with(&inputs::filled_words(spec, places))
+            .with(&inputs::filled_words(spec, &places.clone().with("jobs", "")))
             .with(&digest)
             .with(&inputs::named_folders(spec, places, store))
             .with(runner);
@@ -116,7 +119,8 @@ impl Workload {
         let mut workload = Self {
             spec: spec.clone(),
             cases,
-            key: key.digest(),
+            key: store.digest(key.clone()),
+            own_key: store.digest(key),
             identity,
             files,
             places,
@@ -182,8 +186,10 @@ impl Workload {
     }
 
     /// Makes each test file one case.
-    pub fn use_harnesses(&mut self, harnesses: Vec<Harness>) {
-        self.key = Key::new("tests").with(&self.key).with(&harnesses).digest();
+    pub fn use_harnesses(&mut self, harnesses: Vec<Harness>, store: &Store) {
+        let tests = store.digest(Key::new("tests").with(&harnesses));
+        self.own_key = Key::new("tests").with(&self.own_key).with(&tests).digest();
+        self.depend_on(&tests);
         self.cases =
             harnesses.into_iter().map(|harness| Case { harness: Some(harness), ..Case::default() }).collect();
     }
@@ -243,12 +249,17 @@ impl Workload {
 
     /// The copy lacks what the user's own build left, with which a build tool would skip the work.
     fn copy_source(&self, source: &Source, to: &Path) -> Result<()> {
-        source::copy(&source.root, to, &|_| true)?;
-        if source.fetched.is_some() || self.spec.run.words()[0].starts_with("{bin") {
-            return Ok(());
+        let mut listing = Listing::of(&source.root, &|_| true)?;
+        if source.fetched.is_none() && !self.spec.run.words()[0].starts_with("{bin") {
+            let is_object = |file: &PathBuf| Binary::read(&source.root.join(file)).is_none();
+            let made = listing
+                .leftovers(&source.root)
+                .into_iter()
+                .filter(is_object)
+                .chain(self.spec.self_compile.clone());
+            listing = listing.without(&made.collect::<Vec<_>>());
         }
-        let mut made = stale_objects(to)?.into_iter().chain(self.spec.self_compile.iter().map(PathBuf::from));
-        made.try_for_each(|file| files::remove(&to.join(file)))
+        listing.copy_to(to, None)
     }
 
     /// Whether its time is the subject's own, so that it can be raced or benchmarked.

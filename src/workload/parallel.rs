@@ -1,13 +1,8 @@
 //! Running untimed work on every core.
 
-use std::sync::{Condvar, Mutex};
-
 use super::Workload;
 use crate::error::Result;
-use crate::process::{cores, spread};
-
-/// Workloads and their cases are both spread over threads; this keeps the runs to one for each core.
-static BUSY: (Mutex<usize>, Condvar) = (Mutex::new(0), Condvar::new());
+use crate::process::{Need, cores, spread};
 
 /// `work` for each workload, in order. Serial ones wait until the others are done.
 pub fn for_each_workload<'a, T: Send>(
@@ -43,11 +38,6 @@ impl Workload {
 
 /// Waits for a free core, or if `alone` for all of them.
 pub(super) fn in_turn<T>(alone: bool, work: impl FnOnce() -> T) -> T {
-    let taken = if alone { cores() } else { 1 };
-    let count = BUSY.0.lock().expect("no holder panics");
-    *BUSY.1.wait_while(count, |count| *count + taken > cores()).expect("no holder panics") += taken;
-    let result = work();
-    *BUSY.0.lock().expect("no holder panics") -= taken;
-    BUSY.1.notify_all();
-    result
+    let _share = if alone { Need::Everything } else { Need::Core }.wait();
+    work()
 }

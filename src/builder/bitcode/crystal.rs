@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::{Language, Linkage, main_file, program_name};
-use crate::builder::Site;
+use crate::builder::BuildFolder;
 use crate::error::{Result, failed, usage};
 use crate::process::{Cmd, Log};
-use crate::recipe::{Recipe, read_text};
-use crate::shim::orders::{Link, Orders, Role};
+use crate::recipe::{Recipe, System, read_text};
+use crate::shim::{Seen, Tool};
 use crate::store::files;
 use crate::toolchain::Package;
 
@@ -52,9 +52,9 @@ fn shard_target(recipe: &Recipe, file: &Path) -> Result<Option<(String, PathBuf)
 }
 
 impl Crystal {
-    fn build(&self, compiler: Cmd, site: &Site<'_>, output: &Path) -> Cmd {
+    fn build(&self, compiler: Cmd, folder: BuildFolder<'_>, output: &Path) -> Cmd {
         compiler
-            .hidden_env([("CRYSTAL_CACHE_DIR", site.path("cache"))])
+            .hidden_env([("CRYSTAL_CACHE_DIR", folder.path("cache"))])
             .arg("build")
             .args(&self.args)
             .arg("-o")
@@ -63,7 +63,7 @@ impl Crystal {
 }
 
 impl Language for Crystal {
-    const NAME: &str = "crystal";
+    const SYSTEM: System = System::Crystal;
 
     fn open(recipe: &Recipe, root: &Path) -> Result<Self> {
         let (program, main) = match shard_target(recipe, &root.join("shard.yml"))? {
@@ -92,35 +92,27 @@ impl Language for Crystal {
         Ok(answer.lines().next().map(String::from).zip(major))
     }
 
-    fn release(&self, compiler: Cmd, site: &Site<'_>, output: &Path) -> Cmd {
-        self.build(compiler, site, output).arg("--release")
+    fn release(&self, compiler: Cmd, folder: BuildFolder<'_>, output: &Path) -> Cmd {
+        self.build(compiler, folder, output).arg("--release")
     }
 
     /// `--release` would optimize the module, so only its compile-time flag is set. Crystal links
     /// the result too, which shows how.
-    fn emit(&self, compiler: Cmd, site: &Site<'_>, module: &Path, log: &Log) -> Result<Linkage> {
-        let (links, shim, output) =
-            (site.path("emitted"), site.path("shims/emit/cc"), site.path("tmp/module"));
-        files::create_folder(&links)?;
-        let orders = Orders {
-            role: Role::Linker,
-            real: vec!["cc".into()],
-            root: site.root(),
-            links: Some(links.clone()),
-            ..Orders::default()
-        };
-        site.store.install_shim(&shim, &orders)?;
-        self.build(compiler, site, &output)
-            .args(["-Drelease", "--single-module"])
-            .env("CC", shim)
-            .logged(log)?;
-        let link =
-            files::list(&links)?.iter().flat_map(|kept| Link::read(kept)).find(|link| link.output == output);
-        let link = link.ok_or_else(|| failed!("Crystal did not link through `CC`"))?;
+    fn emit(&self, compiler: Cmd, folder: BuildFolder<'_>, module: &Path, log: &Log) -> Result<Linkage> {
+        let (shims, output) = (
+            folder.shims([("cc".into(), Tool::Linker(vec!["cc".into()]))].into()),
+            folder.path("tmp/module"),
+        );
+        let build = self.build(compiler, folder, &output).args(["-Drelease", "--single-module"]);
+        shims.serve(|| build.env("CC", shims.folder().join("cc")).logged(log))?;
+        let link = Seen::read(&shims.journal, folder.store)
+            .linked
+            .into_iter()
+            .find(|(_, link)| link.output == output);
+        let (_, link) = link.ok_or_else(|| failed!("Crystal did not link through `CC`"))?;
         // `--emit` would copy this into the source.
         files::rename(&link.folder.join("_main.bc"), module)?;
-        [links, site.path("cache")].iter().try_for_each(|folder| files::remove(folder))?;
-        let words = link.command[1..].iter().filter(|word| *word != "_main.o").map(files::text_of).collect();
+        let words = link.args.into_iter().filter(|word| word != "_main.o").collect();
         Ok(Linkage { words, pie: true, freestanding: false })
     }
 

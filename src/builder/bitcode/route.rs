@@ -3,15 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use super::Linkage;
-use crate::builder::Site;
+use crate::builder::{BuildFolder, Edits, Made};
 use crate::error::{Result, failed};
-use crate::process::{Cmd, Log, cores, spread};
-use crate::shim::orders::{Orders, Role};
-use crate::store::{Key, Step, files};
+use crate::process::{Cmd, Log, Need, cores, spread};
+use crate::shim::{self, Seen, Shims, evidence};
+use crate::store::{Digest, Key, Step, Store, files};
 use crate::toolchain::llvm::{self, Tool};
 use crate::toolchain::{
-    CCompiler, LLVM_EVIDENCE, LLVM_ROOM_FOR_TARGETS, Missing, Package, Phase, Profiler, Request, Toolchain,
-    stray_counts,
+    CCompiler, CompilerFlags, LLVM_EVIDENCE, LLVM_ROOM_FOR_TARGETS, Missing, Package, Phase, Profiler,
+    Request, STRAY_COUNTS, Toolchain,
 };
 
 /// Code generation is shared out in this many parts whatever the machine, so that its result is the same on all.
@@ -80,113 +80,122 @@ impl Route {
         asked.iter().filter(|(wanted, _)| *wanted).map(|(_, flag)| flag.to_string()).collect()
     }
 
-    pub fn describe(&self, request: &Request<'_>) -> Vec<String> {
+    pub fn describe(request: &Request<'_>) -> Vec<String> {
         let (passes, generate) = Self::stages(request);
-        let opt = passes.into_iter().map(|args| self.opt.cmd().args(args).to_string());
-        let shared = ["emit one module of bitcode, once".to_string(), format!("{}, once", self.simplify())];
+        let line = |tool: &str, args: Vec<String>| Cmd::new(tool).args(args).to_string();
         let link = format!("link as the language does {}", Self::link_flags(request, true).join(" "));
-        shared.into_iter().chain(opt).chain([self.llc.cmd().args(generate).to_string(), link]).collect()
+        let first = "emit one module of bitcode and simplify it, once".to_string();
+        [first]
+            .into_iter()
+            .chain(passes.into_iter().map(|args| line("opt", args)))
+            .chain([line("llc", generate), link])
+            .collect()
     }
 
     /// `cc` links, in the `source` folder.
     pub fn build(
         &self,
-        request: &Request<'_>,
+        (request, edits): (&Request<'_>, &Edits),
         emitted: &Step<Linkage>,
         (cc, source): (&CCompiler, &Path),
-        site: &Site<'_>,
+        folder: BuildFolder<'_>,
         output: &Path,
         log: &Log,
-    ) -> Result<()> {
-        let key = Key::new("simplify").with(&emitted.key).with(&self.opt).with(&self.simplify().to_string());
-        let simplified = site.store.step("simplify the bitcode", key, |folder, log| {
-            self.simplify()
-                .arg(emitted.folder.join("module.bc"))
-                .arg("-o")
-                .arg(folder.join("module.bc"))
-                .logged(log)
-        })?;
-        let shim = |name: &str, orders: Orders| {
-            let path = site.path("shims").join(name);
-            site.store
-                .install_shim(&path, &site.direct(orders, request))
-                .map(|()| Cmd::new(path).folder(source))
-        };
-        let opt = shim(
-            "opt",
-            Orders { role: Role::Opt, real: vec![files::text_of(&self.opt.path)], ..Orders::default() },
-        )?;
+    ) -> Result<Made> {
+        let (store, Linkage { words, pie, freestanding }) = (folder.store, &emitted.facts);
         let (passes, generate) = Self::stages(request);
-        let freestanding = emitted.facts.freestanding;
         // Value profiling would call into libc while the program runs.
         let without_libc =
-            if freestanding { &["-runtime-counter-relocation", "-disable-vp"][..] } else { &[] };
-        let mut module = simplified.folder.join("module.bc");
-        for (index, args) in passes.iter().enumerate() {
-            let next = site.path("tmp").join(format!("{index}.bc"));
-            opt.clone().args(args).args(without_libc).arg(&module).arg("-o").arg(&next).logged(log)?;
-            module = next;
+            if *freestanding { &["-runtime-counter-relocation", "-disable-vp"][..] } else { &[] };
+        let passes = passes.iter().map(|args| self.opt.cmd().args(args).args(without_libc));
+        let (mut module, mut applied) = ((emitted.key.clone(), emitted.folder.clone()), Vec::new());
+        for opt in [self.simplify()].into_iter().chain(passes) {
+            let step = store.quiet_step(
+                Key::new("opt").with(&module.0).with(&self.opt).with(&opt.to_string()),
+                |kept| {
+                    let (_share, own) = (Need::Core.wait(), store.log("opt")?);
+                    opt.clone()
+                        .arg(module.1.join("module.bc"))
+                        .arg("-o")
+                        .arg(kept.join("module.bc"))
+                        .logged(&own)?;
+                    Ok(evidence::from_llvm(own.path())?.0)
+                },
+            )?;
+            applied.extend(step.facts);
+            module = (step.key, step.folder);
         }
-        let pie = emitted.facts.pie && request.optimize.pie;
-        let objects = self.generate(&module, &generate, pie, site, log)?;
-        files::empty_folder(&site.path("tmp"))?;
+        let mut objects = Vec::new();
+        for part in self.generate(&module, &generate, *pie && request.optimize.pie, store, log)? {
+            objects.push(folder.path("out").join(format!("part{}.o", objects.len())));
+            files::copy(&part, &objects[objects.len() - 1])?;
+        }
 
         // clang links the instrumented program only because it knows where its profile runtime is.
         let driver = request.toolchain.c.as_ref().filter(|_| !request.is_final()).unwrap_or(cc);
         let program = match (freestanding, request.is_final()) {
             (true, true) => vec!["-nostdlib".into()],
-            (true, false) => vec![lend_libc(&objects, cc, site, log)?],
-            (false, _) => request.hooks(cc.cmd(), &site.root(), log)?.program,
+            (true, false) => vec![lend_libc(&objects, cc, folder, log)?],
+            (false, _) => request.hooks(cc.cmd(), &folder.root(), log)?.program,
         };
-        let runtime = (!request.is_final())
-            .then(|| format!("-fprofile-generate={}", stray_counts(&site.root()).display()));
-        let link =
-            shim("cc", Orders { role: Role::Linker, real: driver.cc.clone(), program, ..Orders::default() })?;
-        let link =
-            link.args(objects).args(&emitted.facts.words).args(Self::link_flags(request, emitted.facts.pie));
-        link.args(runtime).arg("-o").arg(output).logged(log)
+        let runtime = (!request.is_final()).then(|| format!("-fprofile-generate={STRAY_COUNTS}"));
+        let shims = Shims {
+            linker: CompilerFlags { program, ..CompilerFlags::default() },
+            keeps_links: request.is_final(),
+            edits,
+            ..folder.shims([("cc".into(), shim::Tool::Linker(driver.cc.clone()))].into())
+        };
+        let link = Cmd::new(shims.folder().join("cc")).folder(source).args(objects).args(words);
+        shims.serve(|| {
+            link.args(Self::link_flags(request, *pie)).args(runtime).arg("-o").arg(output).logged(log)
+        })?;
+        Ok(Made { seen: Seen::read(&shims.journal, store), applied, ..Made::default() })
     }
 
+    /// `module` is the key and the folder of a step that holds one.
     fn generate(
         &self,
-        module: &Path,
+        module: &(Digest, PathBuf),
         args: &[String],
         pie: bool,
-        site: &Site<'_>,
+        store: &Store,
         log: &Log,
     ) -> Result<Vec<PathBuf>> {
-        self.split
-            .cmd()
-            .arg(format!("-j={PARTS}"))
-            .arg(module)
-            .path_arg("-o=", site.path("tmp/part"))
-            .logged(log)?;
+        let parts = store.quiet_step(Key::new("split").with(&module.0), |kept| {
+            let split = self.split.cmd().arg(format!("-j={PARTS}")).arg(module.1.join("module.bc"));
+            split.path_arg("-o=", kept.join("part")).logged(log)
+        })?;
         let model = if pie { "-relocation-model=pic" } else { "-relocation-model=static" };
+        let llc = self.llc.cmd().args(args).args([model, "-filetype=obj"]);
         spread(PARTS, cores(), |index| {
-            let object = site.path("out").join(format!("part{index}.o"));
-            let part = site.path(&format!("tmp/part{index}"));
-            // An unused thread-local becomes a symbol without a type, which GNU ld can take for a mismatch.
-            self.opt
-                .cmd()
-                .arg("-passes=strip-dead-prototypes")
-                .arg(&part)
-                .arg("-o")
-                .arg(&part)
-                .logged(log)?;
-            let llc = self.llc.cmd().args(args).args([model, "-filetype=obj"]).arg(part);
-            llc.arg("-o").arg(&object).logged(log).map(|()| object)
+            let step = store.quiet_step(
+                Key::new("llc").with(&parts.key).with(&index).with(&llc.to_string()),
+                |kept| {
+                    let (_share, part) = (Need::Core.wait(), kept.join("part.bc"));
+                    // An unused thread-local becomes a symbol without a type, which GNU ld can take for a mismatch.
+                    let tidy = self
+                        .opt
+                        .cmd()
+                        .arg("-passes=strip-dead-prototypes")
+                        .arg(parts.folder.join(format!("part{index}")));
+                    tidy.arg("-o").arg(&part).logged(log)?;
+                    llc.clone().arg(&part).arg("-o").arg(kept.join("part.o")).logged(log)?;
+                    files::remove(&part)
+                },
+            )?;
+            Ok(step.folder.join("part.o"))
         })
     }
 }
 
 /// Puts libc's entry point in front of the program's own, and gives the object that joins them.
-fn lend_libc(objects: &[PathBuf], cc: &CCompiler, site: &Site<'_>, log: &Log) -> Result<String> {
+fn lend_libc(objects: &[PathBuf], cc: &CCompiler, folder: BuildFolder<'_>, log: &Log) -> Result<String> {
     let renamed = ["_start", "__init_array_start", "__init_array_end"]
         .map(|name| format!("--redefine-sym={name}=pgoforge{name}"));
     for object in objects {
         Cmd::new("objcopy").args(&renamed).arg(object).logged(log)?;
     }
-    files::write(&site.path("freestanding.c"), include_str!("freestanding.c"))?;
-    cc.cmd().args(["-c", "-O1", "freestanding.c"]).folder(site.root()).logged(log)?;
-    Ok(files::text_of(site.path("freestanding.o")))
+    files::write(&folder.path("freestanding.c"), include_str!("freestanding.c"))?;
+    cc.cmd().args(["-c", "-O1", "freestanding.c"]).folder(folder.root()).logged(log)?;
+    Ok(files::text_of(folder.path("freestanding.o")))
 }

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use super::zig_link::Link;
 use super::{Language, Linkage, main_file, program_name};
-use crate::builder::Site;
+use crate::builder::BuildFolder;
 use crate::error::{Result, failed, usage};
 use crate::process::{Cmd, Log};
-use crate::recipe::Recipe;
+use crate::recipe::{Recipe, System};
 use crate::store::files;
 use crate::toolchain::Package;
 
@@ -30,11 +30,11 @@ impl Zig {
     }
 
     /// Zig's default is the build machine's own processor, which a shipped binary must not need.
-    fn build(&self, compiler: Cmd, site: &Site<'_>) -> Cmd {
+    fn build(&self, compiler: Cmd, folder: BuildFolder<'_>) -> Cmd {
         let defaults = [("-O", "-OReleaseFast"), ("-mcpu", "-mcpu=baseline")]
             .into_iter()
             .filter(|(start, _)| !self.has(start));
-        with_caches(compiler, &site.root())
+        with_caches(compiler, &folder.root())
             .arg("build-exe")
             .args(defaults.map(|(_, flag)| flag))
             .args(&self.args)
@@ -42,7 +42,7 @@ impl Zig {
 }
 
 impl Language for Zig {
-    const NAME: &str = "zig";
+    const SYSTEM: System = System::Zig;
 
     fn open(recipe: &Recipe, root: &Path) -> Result<Self> {
         let build = &recipe.build;
@@ -92,13 +92,13 @@ impl Language for Zig {
         Ok(Some(compiler.clone().arg("version").read()?.trim().to_string()).zip(major))
     }
 
-    fn release(&self, compiler: Cmd, site: &Site<'_>, output: &Path) -> Cmd {
-        self.build(compiler, site).path_arg("-femit-bin=", output)
+    fn release(&self, compiler: Cmd, folder: BuildFolder<'_>, output: &Path) -> Cmd {
+        self.build(compiler, folder).path_arg("-femit-bin=", output)
     }
 
-    fn emit(&self, compiler: Cmd, site: &Site<'_>, module: &Path, log: &Log) -> Result<Linkage> {
+    fn emit(&self, compiler: Cmd, folder: BuildFolder<'_>, module: &Path, log: &Log) -> Result<Linkage> {
         let Link { has_libc, pie, .. } = self.link;
-        self.build(compiler.clone(), site)
+        self.build(compiler.clone(), folder)
             .args(["-fno-emit-bin", "-fllvm"])
             .path_arg("-femit-llvm-bc=", module)
             .logged(log)?;
@@ -109,7 +109,7 @@ impl Language for Zig {
         let source =
             Path::new(lib.ok_or_else(|| failed!("`zig env` names no lib_dir"))?).join("compiler_rt.zig");
         let runtime = module.with_file_name("compiler_rt.o");
-        let object = with_caches(compiler, &site.root()).args([
+        let object = with_caches(compiler, &folder.root()).args([
             "build-obj",
             "-OReleaseFast",
             "-mcpu=baseline",
@@ -128,7 +128,7 @@ impl Language for Zig {
         if has_libc {
             Cmd::new("objcopy").args(only_its_own).arg(&runtime).logged(log)?;
         }
-        files::remove(&site.path("cache"))?;
+        files::remove(&folder.path("cache"))?;
 
         let mut words = self.link.words.clone();
         words.extend([files::text_of(runtime), if has_libc { "-lm" } else { "-static" }.into()]);

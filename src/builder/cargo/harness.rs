@@ -6,7 +6,7 @@ use cargo_metadata::Message;
 use serde::{Deserialize, Serialize};
 
 use super::{Cargo, messages};
-use crate::builder::{Site, Variant};
+use crate::builder::{BuildFolder, Variant};
 use crate::error::{Result, usage};
 use crate::process::Cmd;
 use crate::recipe::CommandLine;
@@ -42,7 +42,7 @@ impl Harness {
     }
 }
 
-pub(super) fn build(cargo: &Cargo, command: &CommandLine, site: &Site<'_>) -> Result<Vec<Harness>> {
+pub(super) fn build(cargo: &Cargo, command: &CommandLine, folder: BuildFolder<'_>) -> Result<Vec<Harness>> {
     let mut halves = command.words()[2..].splitn(2, |word| word == "--");
     let (options, for_tests) = (halves.next().unwrap_or_default(), halves.next().unwrap_or_default());
     let takes_value = |word: &String| {
@@ -54,9 +54,9 @@ pub(super) fn build(cargo: &Cargo, command: &CommandLine, site: &Site<'_>) -> Re
     let filters: Vec<_> = (0..options.len()).filter(is_filter).map(|index| options[index].clone()).collect();
     let names_tests = options.iter().any(|word| word == "--test" || word.starts_with("--test="));
 
-    let key = Key::new("harness").with(&cargo.project.settings).with(&site.snapshot.identity).with(command);
-    let step = site.store.step("build the integration tests", key, |folder, log| {
-        let cmd = Rustc::cargo(&cargo.root)
+    let key = Key::new("harness").with(&cargo.project.settings).with(&folder.snapshot.shared).with(command);
+    let step = folder.store.step("build the integration tests", key, |folder, log| {
+        let cmd = Rustc::cargo(&cargo.source.root)
             .args(["test", "--no-run"])
             .args(cargo.selection_beside(options))
             .args(options);

@@ -7,12 +7,13 @@ use cargo_metadata::{CrateType, Message, Metadata, MetadataCommand, Package, Pac
 
 use super::Cargo;
 use super::config::{Config, TargetConfig};
-use crate::builder::{Project, settings, variable};
+use crate::builder::{Builder, Project, variable};
 use crate::error::{Result, failed, usage};
 use crate::process::Cmd;
-use crate::recipe::{Recipe, closest};
+use crate::recipe::{Recipe, System, closest};
+use crate::shim;
 use crate::source::Source;
-use crate::store::{Digest, files};
+use crate::store::{Digest, Key, Store, files};
 use crate::toolchain::{CCompiler, Rustc};
 
 /// A binary or a `cdylib` that is shipped.
@@ -70,7 +71,7 @@ pub fn target_folder(root: &Path) -> Result<PathBuf> {
 }
 
 impl Cargo {
-    pub fn open(recipe: &Recipe, source: &Source) -> Result<Self> {
+    pub fn open(recipe: &Recipe, source: &Source, store: &Store) -> Result<Box<dyn Builder>> {
         let (build, root) = (&recipe.build, &source.root);
         let config = Config::load(root, &build.env)?;
         let rustc = Rustc::probe(Cmd::new(config.rustc()).hidden_env(&build.env), root)?;
@@ -133,41 +134,58 @@ impl Cargo {
             .and_then(|words| shell_words::split(&words).ok());
         let cc = CCompiler::probe(&cc.unwrap_or(vec![files::text_of(&linker)]), None)?.ok();
         let roots = if source.fetched.is_some() { Vec::new() } else { local_roots(&metadata) };
-        let mut targets = metadata.workspace_packages().into_iter().flat_map(|package| &package.targets);
-        let settings = settings("cargo", recipe, source, targets.any(Target::is_custom_build))
+        // sccache cannot see the profile, and its server would outlive the build's temporary folder.
+        let wrapper = config.rustc_wrapper().filter(|path| !path.ends_with("sccache"));
+        let programs =
+            wrapper.iter().chain([&linker, &config.rustc()]).flat_map(which::which).collect::<Vec<_>>();
+        let contents: Vec<_> =
+            programs.iter().chain(&config.files).map(|file| Digest::of_file(file).ok()).collect();
+        let tools = Key::new("cargo")
             .with(&rustc)
-            .with(&cc)
-            .with(&rustflags);
-        let settings = settings.with(&config_files(&config)).with(&Digest::of_file(&lock_file).ok());
+            .with(&rustflags)
+            .with(&contents)
+            .with(&build.env)
+            .with(&c_variables());
+        // A fetched crate has just been given a lock file, or had its own brought up to date.
+        store.accept_changes(root)?;
         let project = Project {
-            system: "cargo".into(),
             version: Some(first.version.to_string()),
             programs: products.iter().map(Product::place).collect(),
             tools: BTreeMap::from([("rustc".into(), rustc.version.clone())]),
-            settings: settings.digest(),
+            has_c: metadata.packages.iter().any(|package| ["cc", "cmake"].contains(&package.name.as_str())),
             runner,
             target,
             roots,
             cc,
+            ..Project::new(
+                System::Cargo,
+                recipe,
+                source,
+                tools.clone().with(&Digest::of_file(&lock_file).ok()),
+                store,
+            )
         };
-        Ok(Self {
+        Ok(Box::new(Self {
             project,
-            root: root.clone(),
+            source: source.clone(),
             build: build.clone(),
-            optimize: recipe.optimize.clone(),
-            has_c: metadata.packages.iter().any(|package| ["cc", "cmake"].contains(&package.name.as_str())),
+            tools: store.digest(tools),
             builds_dylib,
             own_lto: own_lto.into_iter().find(|(applies, _)| *applies).map(|(_, reason)| reason),
             host_cfgs: if configured.is_empty() { cfgs(&rustflags) } else { Vec::new() },
-            // sccache cannot see the profile, and its server would outlive the build's temporary folder.
-            wrapper: config.rustc_wrapper().filter(|path| !path.ends_with("sccache")),
-            linker: which::which(&linker).unwrap_or(linker),
+            wrapper,
             metadata,
             products,
             rustc,
             selection,
-        })
+        }))
     }
+}
+
+/// The variables that rustc, or the C compiler and linker below it, obey without Cargo's knowing.
+fn c_variables() -> Vec<Option<String>> {
+    let names = shim::VARIABLES.split_whitespace().chain(["RUSTC_BOOTSTRAP"]);
+    names.map(|name| std::env::var(name).ok()).collect()
 }
 
 /// The binaries and libraries that the recipe names, or else the only one that there is.
@@ -250,10 +268,6 @@ fn local_roots(metadata: &Metadata) -> Vec<PathBuf> {
     let folders: BTreeSet<&Path> = folders.map(AsRef::as_ref).collect();
     let is_outermost = |folder: &&&Path| !folder.ancestors().skip(1).any(|above| folders.contains(above));
     folders.iter().filter(is_outermost).map(|folder| folder.to_path_buf()).collect()
-}
-
-fn config_files(config: &Config) -> Vec<Option<Digest>> {
-    config.files.iter().map(|file| Digest::of_file(file).ok()).collect()
 }
 
 fn cfgs(rustflags: &[String]) -> Vec<String> {

@@ -3,16 +3,16 @@
 use std::path::Path;
 
 use super::{Steps, statically, words};
-use crate::recipe::Build;
+use crate::recipe::{Build, System};
 
 pub struct Cmake;
 
 impl Steps for Cmake {
-    const NAME: &str = "cmake";
+    const SYSTEM: System = System::Cmake;
     const TOOLS: &[(&str, &str)] = &[("cmake", "cmake"), ("make", "make")];
     const FOLDER: &str = "out";
 
-    fn configure(&self, build: &Build, source: &Path) -> Vec<Vec<String>> {
+    fn configure(build: &Build, source: &Path) -> Vec<Vec<String>> {
         let processor = build.target.iter().filter_map(|target| target.split('-').next());
         let cross = processor.flat_map(|name| {
             ["-DCMAKE_SYSTEM_NAME=Linux".into(), format!("-DCMAKE_SYSTEM_PROCESSOR={name}")]
@@ -29,7 +29,7 @@ impl Steps for Cmake {
         )]
     }
 
-    fn compile(&self, build: &Build) -> Vec<String> {
+    fn compile(build: &Build) -> Vec<String> {
         // A generator with several configurations ignores the build type, and would take `Debug`.
         let chosen = build.configure.iter().rev().find_map(|arg| arg.strip_prefix("-DCMAKE_BUILD_TYPE="));
         let configuration = chosen.unwrap_or("Release");

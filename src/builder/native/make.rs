@@ -3,17 +3,17 @@
 use std::path::Path;
 
 use super::{Steps, statically, words};
-use crate::recipe::Build;
+use crate::recipe::{Build, System};
 use crate::toolchain::debian_triple;
 
 pub struct Make;
 
 impl Steps for Make {
-    const NAME: &str = "make";
+    const SYSTEM: System = System::Make;
     const TOOLS: &[(&str, &str)] = &[("make", "make")];
     const FOLDER: &str = "source";
 
-    fn configure(&self, build: &Build, source: &Path) -> Vec<Vec<String>> {
+    fn configure(build: &Build, source: &Path) -> Vec<Vec<String>> {
         // Only Autoconf's scripts all know `--host`, and its own first lines name it.
         let script = std::fs::read(source.join("configure")).unwrap_or_default();
         let is_autoconf =
@@ -23,7 +23,10 @@ impl Steps for Make {
             .iter()
             .filter(|_| is_autoconf)
             .map(|target| format!("--host={}", debian_triple(target)));
-        let has_libtool = String::from_utf8_lossy(&script).contains("--enable-shared[=PKGS]");
+        let input = std::fs::read(source.join("configure.ac")).unwrap_or_default();
+        let texts = [&script, &input].map(|text| String::from_utf8_lossy(text));
+        let marks = ["--enable-shared[=PKGS]", "LT_INIT", "_PROG_LIBTOOL"];
+        let has_libtool = marks.iter().any(|mark| texts.iter().any(|text| text.contains(mark)));
         let linking = if has_libtool { statically(build, "-shared", "--disable-shared") } else { Vec::new() };
         let configure = words(&["./configure"], &[&host.collect::<Vec<_>>(), &linking, &build.configure]);
         match ["configure", "configure.ac"].map(|file| source.join(file).is_file()) {
@@ -33,7 +36,7 @@ impl Steps for Make {
         }
     }
 
-    fn compile(&self, build: &Build) -> Vec<String> {
+    fn compile(build: &Build) -> Vec<String> {
         // A Makefile's own `CC = gcc` would build for this machine.
         let cross = build.target.as_ref().map(|_| words(&["CC={cc}", "CXX={cxx}"], &[])).unwrap_or_default();
         words(&["make", "-j{jobs}"], &[&cross, &build.args, &build.targets])

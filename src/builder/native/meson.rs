@@ -3,16 +3,16 @@
 use std::path::Path;
 
 use super::{Steps, statically, words};
-use crate::recipe::Build;
+use crate::recipe::{Build, System};
 
 pub struct Meson;
 
 impl Steps for Meson {
-    const NAME: &str = "meson";
+    const SYSTEM: System = System::Meson;
     const TOOLS: &[(&str, &str)] = &[("meson", "meson"), ("ninja", "ninja-build")];
     const FOLDER: &str = "out";
 
-    fn configure(&self, build: &Build, _: &Path) -> Vec<Vec<String>> {
+    fn configure(build: &Build, _: &Path) -> Vec<Vec<String>> {
         // Meson refuses to be told the build type twice.
         let is_chosen = build.configure.iter().any(|arg| arg.contains("buildtype"));
         let release = if is_chosen { Vec::new() } else { vec!["--buildtype=release".to_string()] };
@@ -20,7 +20,7 @@ impl Steps for Meson {
         vec![words(&["meson", "setup", ".", "{source}"], &[&release, &linking, &build.configure])]
     }
 
-    fn compile(&self, build: &Build) -> Vec<String> {
+    fn compile(build: &Build) -> Vec<String> {
         words(&["meson", "compile", "-j", "{jobs}"], &[&build.args, &build.targets])
     }
 }

@@ -1,47 +1,46 @@
 //! C and C++ projects, built in a copy of the source with compiler shims on PATH.
 
+mod choice;
 mod cmake;
+mod leftovers;
 mod make;
 mod meson;
 mod products;
 mod script;
-mod shims;
-mod variables;
 
 use std::collections::BTreeMap;
+use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 pub use cmake::Cmake;
+use leftovers::Pristine;
 pub use make::Make;
 pub use meson::Meson;
-pub use products::stale_objects;
 use products::{check_whole, installed_root, programs_in, shipped_place};
 pub use script::Script;
 
-use super::{Builder, Made, Project, Site, in_build, settings, variable};
+use super::tools::Tools;
+use super::{BuildFolder, Builder, Made, Project, Task, Variant, ship, test_command, variable};
 use crate::error::{Error, Result, failed, usage};
 use crate::process::{Cmd, Log, cores, tail};
-use crate::recipe::{Build, CommandLine, CompilerKind, Optimize, Origin, Places, Recipe};
-use crate::shim::orders::CONFIGURING;
-use crate::source::{self, Reads, Source};
+use crate::recipe::{Build, CommandLine, Libc, Optimize, Origin, Places, Recipe, System};
+use crate::shim::{CONFIGURING, ForC, Seen, Shims};
+use crate::source::{Listing, Source};
 use crate::store::{Key, Store, files};
-use crate::toolchain::elf::Binary;
-use crate::toolchain::{
-    CCompiler, Family, Missing, Request, Survey, Toolchain, debian_triple, is_foreign, version_of,
-};
+use crate::toolchain::{CCompiler, CompilerFlags, Missing, Request, Survey, debian_triple, version_of};
 
 /// What sets one C build system apart from the others.
-pub trait Steps: Sync {
-    const NAME: &str;
+pub trait Steps: Sync + 'static {
+    const SYSTEM: System;
     /// The programs that it needs, each with its Debian package.
     const TOOLS: &[(&str, &str)];
-    /// Within the site: where its commands run and its programs appear. The source is in `source`.
+    /// Within the build's folder: where its commands run and its programs appear. The source is in `source`.
     const FOLDER: &str;
 
     /// `source` is the pristine source, to be looked at only.
-    fn configure(&self, build: &Build, source: &Path) -> Vec<Vec<String>>;
-
-    fn compile(&self, build: &Build) -> Vec<String>;
+    fn configure(build: &Build, source: &Path) -> Vec<Vec<String>>;
+    fn compile(build: &Build) -> Vec<String>;
 }
 
 fn words(fixed: &[&str], given: &[&[String]]) -> Vec<String> {
@@ -59,19 +58,20 @@ fn statically(build: &Build, mark: &str, flag: &str) -> Vec<String> {
 }
 
 pub struct Native<S> {
-    steps: S,
+    steps: PhantomData<S>,
     project: Project,
     source: PathBuf,
     build: Build,
-    optimize: Optimize,
     origin: Origin,
     own: Result<CCompiler, Missing>,
+    /// Taken once, so that every variant is built from the same files.
+    pristine: OnceLock<Pristine>,
 }
 
 impl<S: Steps> Native<S> {
-    pub fn open(steps: S, recipe: &Recipe, source: &Source) -> Result<Self> {
+    pub fn open(recipe: &Recipe, source: &Source, store: &Store) -> Result<Box<dyn Builder>> {
         let build = &recipe.build;
-        if steps.compile(build).is_empty() {
+        if S::compile(build).is_empty() {
             return Err(recipe.origin.at("build.system").error("this system needs a `build.command`"));
         }
         if !build.bin.iter().all(|program| files::stays_inside(program.as_ref())) {
@@ -80,7 +80,7 @@ impl<S: Steps> Native<S> {
                 .at("build.bin")
                 .error("give the built file's path inside the build tree"));
         }
-        if S::NAME == "meson"
+        if S::SYSTEM == System::Meson
             && build.target.is_some()
             && !build.configure.iter().any(|arg| arg.starts_with("--cross-file"))
         {
@@ -112,96 +112,133 @@ impl<S: Steps> Native<S> {
             None => shipped_place(program.as_ref()),
         };
         let project = Project {
-            system: S::NAME.into(),
-            version: source.version.clone(),
             target: own.as_ref().map(|own| own.target.clone()).unwrap_or_default(),
-            roots: if source.fetched.is_some() { Vec::new() } else { vec![source.root.clone()] },
             programs: build.bin.iter().map(place).collect(),
             cc: own.clone().ok(),
-            runner: None,
-            settings: settings(S::NAME, recipe, source, source.root.join(".git").exists())
-                .with(&own.as_ref().ok())
-                .with(&tools)
-                .digest(),
-            tools,
+            tools: tools.clone(),
+            ..Project::new(
+                S::SYSTEM,
+                recipe,
+                source,
+                Key::new("c").with(&own.as_ref().ok()).with(&tools),
+                store,
+            )
         };
-        let (source, origin) = (source.root.clone(), recipe.origin.at("build"));
-        Ok(Self {
-            steps,
+        Ok(Box::new(Self {
+            steps: PhantomData,
             project,
-            source,
+            source: source.root.clone(),
             build: build.clone(),
-            optimize: recipe.optimize.clone(),
-            origin,
+            origin: recipe.origin.at("build"),
             own,
-        })
+            pristine: OnceLock::new(),
+        }))
     }
 
-    fn names_compiler(&self) -> bool {
-        self.build.cc.is_some() || self.build.target.is_some()
-    }
-
-    /// The commands that configure the project, and those that compile and install it.
-    fn commands(&self, request: Option<&Request<'_>>, site: &Site<'_>) -> Result<(Vec<Cmd>, Vec<Cmd>)> {
-        let own = self.own.clone().map_err(Missing::into_error)?;
-        let flags = request.map(|request| shims::orders(request, site)).unwrap_or_default();
-        let [cc, cxx] = match request {
-            Some(request) => shims::names(request).map(|name| vec![name]),
-            None => [own.cc, own.cxx],
+    /// The tools that get a shim, and the words for the C and the C++ compiler. Those are the same in every
+    /// variant, so none configures itself otherwise or records another name.
+    fn tools(&self, request: Option<&Request<'_>>) -> Result<(Tools, [Vec<String>; 2])> {
+        let (own, mut tools) = (self.own.clone().map_err(Missing::into_error)?, Tools::on_path());
+        if self.build.cc.is_some() || self.build.target.is_some() {
+            tools.overrule(&own);
+        }
+        request.map(compiler_of).iter().for_each(|compiler| tools.read_lto_of(compiler));
+        let cxx = if Path::new(&own.cxx[0]).is_file() && own.cxx != own.cc {
+            tools.add(&own.cxx)
+        } else {
+            vec!["c++".into()]
         };
+        let cc = tools.add(&own.cc);
+        Ok((tools, [cc, cxx]))
+    }
+
+    /// The commands that configure the project, the one that compiles it, and any that installs it.
+    fn commands(
+        &self,
+        request: Option<&Request<'_>>,
+        folder: BuildFolder<'_>,
+    ) -> Result<(Vec<Cmd>, Cmd, Option<Cmd>)> {
+        let (flags, (_, [cc, cxx])) =
+            (request.map(|request| flags(request, folder)).unwrap_or_default(), self.tools(None)?);
         let places = Places::default()
-            .with("source", site.path("source"))
-            .with("prefix", site.path("prefix"))
+            .with("source", folder.path("source"))
+            .with("prefix", folder.path("prefix"))
             .with("jobs", cores().to_string())
-            .with_words("cflags", flags.compile.clone())
-            .with_words("ldflags", [flags.compile, flags.link].concat())
+            .with_words("cflags", [&flags.compile[..], &flags.lto].concat())
+            .with_words("ldflags", [flags.compile, flags.lto, flags.link].concat())
             .with_words("cc", cc.clone())
             .with_words("cxx", cxx.clone());
-        let cmd = |words: &Vec<String>| {
+        let is_named = self.build.cc.is_some() || self.build.target.is_some();
+        let is_set = |name: &str| {
+            is_named || variable(&self.build, name).is_some() || name == "CXX" && self.build.cxx.is_some()
+        };
+        let cmd = |words: &[String]| {
             words
                 .iter()
                 .try_for_each(|word| places.check(word))
                 .map_err(|message| self.origin.error(message))?;
-            let mut cmd = in_build(Cmd::from_words(places.fill_words(words)), &self.build, site)
-                .folder(site.path(S::FOLDER));
-            cmd = cmd.secret_env(self.build.env.iter().map(|(name, value)| (name, places.fill(value))));
-            // An outer make's jobserver is closed to us, and its options are not this build's.
-            cmd = ["MAKEFLAGS", "MFLAGS", "MAKELEVEL", "DESTDIR"].into_iter().fold(cmd, Cmd::without_env);
-            if request.is_some() || self.names_compiler() {
-                cmd = cmd.env("CC", cc.join(" ")).env("CXX", cxx.join(" "));
-            }
-            Ok(cmd.first_on_path(&site.path("shims")))
+            let cmd = folder.command(Cmd::from_words(places.fill_words(words)), &self.build);
+            let cmd = self.in_copy(
+                cmd.secret_env(self.build.env.iter().map(|(name, value)| (name, places.fill(value)))),
+                folder,
+            );
+            let compilers = [("CC", &cc), ("CXX", &cxx)].into_iter().filter(|(name, _)| is_set(name));
+            Ok(compilers.fold(cmd, |cmd, (name, words)| cmd.env(name, words.join(" "))))
         };
-        let configure = self.steps.configure(&self.build, &self.source);
-        let install = self.build.install.as_ref().map(|line| line.words().to_vec());
-        let compile: Vec<_> = [self.steps.compile(&self.build)].into_iter().chain(install).collect();
         Ok((
-            configure.iter().map(cmd).collect::<Result<_>>()?,
-            compile.iter().map(cmd).collect::<Result<_>>()?,
+            S::configure(&self.build, &self.source).iter().map(|words| cmd(words)).collect::<Result<_>>()?,
+            cmd(&S::compile(&self.build))?,
+            self.build.install.as_ref().map(|line| cmd(line.words())).transpose()?,
         ))
     }
 
-    /// One copy of the user's source serves every variant, without what their own builds left in it.
-    fn pristine(&self, site: &Site<'_>) -> Result<PathBuf> {
-        if self.project.roots.is_empty() {
-            return Ok(self.source.clone());
+    fn in_copy(&self, cmd: Cmd, folder: BuildFolder<'_>) -> Cmd {
+        // An outer make's job server is closed to us, and its options are not this build's.
+        let cmd = ["MAKEFLAGS", "MFLAGS", "MAKELEVEL", "DESTDIR"].into_iter().fold(cmd, Cmd::without_env);
+        cmd.folder(folder.path(S::FOLDER)).first_on_path(&folder.path("shims"))
+    }
+
+    /// Configures and compiles a clean copy of the source, and then runs `last` there.
+    fn run(&self, task: &Task<'_>, folder: BuildFolder<'_>, last: Option<&Cmd>, log: &Log) -> Result<()> {
+        if self.pristine.get().is_none() {
+            let listing = Listing::of(&self.source, folder.is_source)?;
+            let _ = self.pristine.set(match self.project.roots.is_empty() {
+                true => Pristine::fetched(listing),
+                false => Pristine::of(listing, &self.source, self.build.install.is_some()),
+            });
         }
-        let key = Key::new("pristine").with(&site.snapshot.identity).with(&self.project.settings);
-        let step = site.store.step("copy the source", key, |folder, _| {
-            let copy = folder.join("source");
-            source::copy(&self.source, &copy, site.is_source)?;
-            let named = self
-                .build
-                .bin
-                .iter()
-                .map(PathBuf::from)
-                .filter(|program| Binary::read(&copy.join(program)).is_some());
-            // The project's own `make clean` could reach the user's folders by their absolute paths.
-            let leftovers: Vec<_> = stale_objects(&copy)?.into_iter().chain(named).collect();
-            let unnamed = if self.build.bin.is_empty() { programs_in(&copy) } else { Vec::new() };
-            leftovers.iter().chain(&unnamed).try_for_each(|file| files::remove(&copy.join(file)))
-        })?;
-        Ok(step.folder.join("source"))
+        let (pristine, (configure, compile, _)) =
+            (self.pristine.wait(), self.commands(task.request, folder)?);
+        let asks_musl = task.request.is_some_and(|request| request.optimize.libc == Libc::Musl);
+        let plan = if asks_musl { &task.plan.without_libraries() } else { task.plan };
+        let shims = Shims {
+            plan,
+            c: task.request.map(|request| for_c(request, folder, log)).transpose()?,
+            keeps_links: task.request.is_some_and(Request::is_final),
+            edits: task.edits,
+            ..folder.shims(self.tools(task.request)?.0.0)
+        };
+        let attempt = |with_removed: bool| {
+            ["out", "prefix", "journal"].iter().try_for_each(|name| files::remove(&folder.path(name)))?;
+            pristine.copy_to(&folder.path("source"), &folder.path("source.json"), with_removed)?;
+            [S::FOLDER, "prefix"].iter().try_for_each(|name| files::create_folder(&folder.path(name)))?;
+            shims.serve(|| {
+                configure
+                    .iter()
+                    .try_for_each(|cmd| cmd.clone().hidden_env([(CONFIGURING, "1")]).logged(log))?;
+                compile.logged(log)?;
+                Ok(last.map_or(Ok(()), |cmd| cmd.logged(log)))
+            })
+        };
+        // A project may come with objects that it cannot make.
+        let needs_them = Key::new("needs its compiled files").with(&pristine.removed);
+        let with_removed = folder.store.finished::<()>(needs_them.clone()).is_some();
+        match attempt(with_removed) {
+            Err(Error::Failed(_)) if !with_removed && !pristine.removed.is_empty() => {
+                attempt(true).and_then(|last| folder.store.remember(needs_them, ()).and(last))
+            }
+            first => first?,
+        }
     }
 
     /// What a build that made nothing did instead.
@@ -241,106 +278,81 @@ impl<S: Steps> Builder for Native<S> {
         &self.project
     }
 
-    fn survey(&self, store: &Store) -> Result<Survey> {
+    fn survey(&self, optimize: &Optimize, used: Option<&[String]>, store: &Store) -> Result<Survey> {
         let mut survey = Survey::default();
         survey.missing.extend(S::TOOLS.iter().filter_map(|(tool, package)| Missing::program(tool, package)));
-        survey.missing.extend(self.own.clone().err());
-        let (Ok(own), true) = (&self.own, survey.missing.is_empty()) else { return Ok(survey) };
-        let optimize = &self.optimize;
-        let own_toolchain = || {
-            let found = own.clone().toolchain(optimize, store)?;
-            Ok(found.map(|toolchain| Toolchain { pin: Some("own".into()), ..toolchain }))
-        };
-        let major = optimize.compiler.major;
-        let clang = || own.clang_toolchain(major, optimize, store);
-        let is_native = own.target.starts_with(std::env::consts::ARCH) && own.target.ends_with("gnu");
-        let needs_clang = optimize.context_sensitive;
-        let swaps = needs_clang || major.is_some() || optimize.compiler.kind == CompilerKind::Clang;
-        if is_foreign(&own.target) && own.family == Family::Gcc && swaps {
-            return Err(usage!("a cross build uses its own compiler; name another with `build.cc`"));
-        }
-        let candidates = match (optimize.compiler.kind, own.family) {
-            (CompilerKind::Gcc, _) | (CompilerKind::Own, Family::Gcc) if needs_clang => {
-                return Err(usage!("`optimize.context-sensitive` needs clang"));
-            }
-            (CompilerKind::Gcc, family) if family == Family::Clang || major.is_some() => {
-                match CCompiler::probe(&[optimize.compiler.to_string()], None)? {
-                    Ok(gcc) => vec![gcc.toolchain(optimize, store)?],
-                    Err(missing) => vec![Err(missing)],
-                }
-            }
-            (CompilerKind::Clang, family) if family == Family::Gcc || major.is_some() => vec![clang()?],
-            (CompilerKind::Auto, Family::Gcc) if needs_clang => vec![clang()?],
-            (CompilerKind::Auto, Family::Gcc) if is_native => {
-                vec![clang()?.map(|clang| Toolchain { is_on_trial: true, ..clang }), own_toolchain()?]
-            }
-            _ => vec![own_toolchain()?],
-        };
-        for candidate in candidates {
-            match candidate {
-                Ok(toolchain) if major.is_some() => {
-                    survey.usable.push(Toolchain { pin: Some(optimize.compiler.to_string()), ..toolchain })
-                }
+        let own = used.map_or(Ok(self.own.clone()), |words| CCompiler::probe(words, None))?;
+        match own {
+            Ok(own) if survey.missing.is_empty() => match choice::toolchain(&own, optimize, store)? {
                 Ok(toolchain) => survey.usable.push(toolchain),
                 Err(missing) => survey.missing.push(missing),
-            }
+            },
+            own => survey.missing.extend(own.err()),
         }
         Ok(survey)
     }
 
-    fn describe(&self, request: Option<&Request<'_>>, site: &Site<'_>) -> Result<Vec<String>> {
-        let (configure, compile) = self.commands(request, site)?;
-        let added = request.map(|request| {
-            let flags = shims::orders(request, site);
-            let flags = shell_words::join(
-                [flags.real, flags.defaults, flags.compile, flags.link, flags.program].concat(),
-            );
-            format!("{} also gets: {flags}", request.toolchain.label)
-        });
-        Ok(configure.iter().chain(&compile).map(Cmd::to_string).chain(added).collect())
+    fn describe(&self, request: Option<&Request<'_>>, folder: BuildFolder<'_>) -> Result<Vec<String>> {
+        let (configure, compile, install) = self.commands(request, folder)?;
+        Ok(configure.iter().chain([&compile]).chain(&install).map(Cmd::to_string).collect())
     }
 
-    fn build(&self, request: Option<&Request<'_>>, site: &Site<'_>, tree: &Path, log: &Log) -> Result<Made> {
-        let pristine = self.pristine(site)?;
-        files::copy_tree(&pristine, &site.path("source"))?;
-        let key = Key::new("variables").with(&site.snapshot.identity).with(&self.project.settings);
-        let variables = site.store.quiet_step(key, |_| variables::named(&pristine, &self.build))?.facts;
-        let reads = Some(Reads { variables, ..Reads::default() });
-        [S::FOLDER, "prefix"].iter().try_for_each(|name| files::create_folder(&site.path(name)))?;
-        // Its server would outlive the build, and keep the build's temporary folder for the user's own work.
-        if which::which("sccache").is_ok() {
-            files::write_program(&site.path("shims/sccache"), b"#!/bin/sh\nexec \"$@\"\n")?;
-        }
-        match (request, &self.own) {
-            (Some(request), _) => shims::install(request, site, log)?,
-            (None, Ok(own)) if self.names_compiler() => shims::install_plain(own, site)?,
-            (None, _) if self.build.install.is_some() => shims::install_path_maps(site)?,
-            (None, _) => {}
-        }
-        let (configure, compile) = self.commands(request, site)?;
-        configure.into_iter().try_for_each(|cmd| cmd.hidden_env([(CONFIGURING, "1")]).logged(log))?;
-        compile.iter().try_for_each(|cmd| cmd.logged(log))?;
+    fn flags(&self, request: &Request<'_>, folder: BuildFolder<'_>) -> Vec<String> {
+        vec![format!("{} also gets: {}", request.toolchain.label, flags(request, folder).shown())]
+    }
 
+    fn build(&self, task: &Task<'_>, folder: BuildFolder<'_>, tree: &Path, log: &Log) -> Result<Made> {
+        self.run(task, folder, self.commands(task.request, folder)?.2.as_ref(), log)?;
+        let seen = Seen::read(&folder.path("journal"), folder.store);
+        let made = |programs| Made { programs, inputs: seen.digest(), seen, ..Made::default() };
         if self.build.install.is_some() {
-            let prefix = installed_root(&site.path("prefix"), &self.build.bin)?;
+            let prefix = installed_root(&folder.path("prefix"), &self.build.bin)?;
             let programs = self.programs(&prefix)?;
             files::rename(&prefix, tree)?;
-            return Ok(Made { programs, reads });
+            return Ok(made(programs));
         }
-        let folder = site.path(S::FOLDER);
+        let place = folder.path(S::FOLDER);
         // Make can ignore errors, and exit with 0.
-        let built = self.programs(&folder).map_err(|error| match error {
+        let built = self.programs(&place).map_err(|error| match error {
             Error::Failed(_) => error.advise(self.account(log)),
             other => other,
         })?;
-        check_whole(&folder, &built)?;
+        check_whole(&place, &built)?;
         for program in &built {
-            files::copy(&files::real_path(&folder.join(program))?, &tree.join(shipped_place(program)))?;
+            ship(&place.join(program), &tree.join(shipped_place(program)))?;
         }
-        Ok(Made { programs: built.iter().map(|program| shipped_place(program)).collect(), reads })
+        Ok(made(built.iter().map(|program| shipped_place(program)).collect()))
     }
 
-    fn suite_folder(&self, site: &Site<'_>) -> PathBuf {
-        site.path(S::FOLDER)
+    /// The tests run in the build's own folder, so the build is made again, from the cache.
+    fn test(
+        &self,
+        command: &CommandLine,
+        task: &Task<'_>,
+        variant: &Variant,
+        folder: BuildFolder<'_>,
+        log: &Log,
+    ) -> Result<()> {
+        let tests = self.in_copy(test_command(command, variant, &self.build, folder), folder);
+        let task = Task { plan: &task.plan.with_every_link(), ..*task };
+        folder.occupy(|| self.run(&task, folder, Some(&tests), log))
     }
+}
+
+fn compiler_of<'a>(request: &Request<'a>) -> &'a CCompiler {
+    request.toolchain.c.as_ref().expect("a C project's toolchains have a C compiler")
+}
+
+fn flags(request: &Request<'_>, folder: BuildFolder<'_>) -> CompilerFlags {
+    let mut flags = compiler_of(request).flags(request, &folder.root());
+    flags.compile.extend(request.optimize.flags.iter().cloned());
+    flags
+}
+
+fn for_c<'a>(request: &'a Request<'a>, folder: BuildFolder<'_>, log: &Log) -> Result<ForC<'a>> {
+    let (compiler, mut flags) = (compiler_of(request), flags(request, folder));
+    let hooks = request.hooks(compiler.cmd(), &folder.root(), log)?;
+    flags.program.extend(hooks.program);
+    flags.shared.extend(hooks.shared);
+    Ok(ForC { compiler, swap: request.toolchain.swap, flags, profile: request.profile() })
 }

@@ -1,12 +1,8 @@
-//! What a C build left in its folders: programs, stale objects and installed trees.
+//! What a C build left in its folders: programs and installed trees.
 
 use std::collections::BTreeSet;
-use std::fs::File;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-
-use object::ReadCache;
-use object::read::archive::ArchiveFile;
 
 use crate::error::{Result, failed};
 use crate::store::files;
@@ -47,31 +43,6 @@ pub(super) fn check_whole(folder: &Path, programs: &[PathBuf]) -> Result<()> {
         ));
     }
     Ok(())
-}
-
-/// Objects that have a source of their name, and the static libraries that hold them. `make` would take them
-/// as up to date. The object of `x.c` may be `x.o`, `x.c.o`, `x.pic.o`, or Automake's `target-x.o`.
-pub fn stale_objects(tree: &Path) -> Result<Vec<PathBuf>> {
-    let has_ending =
-        |file: &PathBuf, endings: &[&str]| endings.iter().any(|end| file.extension() == Some(end.as_ref()));
-    let (made, others): (Vec<_>, Vec<_>) =
-        files::walk(tree)?.into_iter().partition(|file| has_ending(file, &["o", "lo", "a"]));
-    let stem = |name: &str| name.split('.').next().unwrap_or(name).to_string();
-    let stems: BTreeSet<_> = others.iter().map(|file| stem(&files::name_of(file))).collect();
-    let (libraries, mut objects): (Vec<_>, Vec<_>) =
-        made.into_iter().partition(|file| has_ending(file, &["a"]));
-    objects.retain(|object| {
-        let own = stem(&files::name_of(object));
-        stems.contains(&own) || own.split_once('-').is_some_and(|(_, rest)| stems.contains(rest))
-    });
-    let names: BTreeSet<_> = objects.iter().map(|object| files::name_of(object).into_bytes()).collect();
-    let holds_one = |library: &PathBuf| {
-        let Ok(data) = File::open(tree.join(library)).map(ReadCache::new) else { return false };
-        ArchiveFile::parse(&data)
-            .is_ok_and(|archive| archive.members().flatten().any(|member| names.contains(member.name())))
-    };
-    objects.extend(libraries.into_iter().filter(holds_one));
-    Ok(objects)
 }
 
 /// `DESTDIR={prefix}` puts the tree under `usr/local` or the like, which is not shipped.

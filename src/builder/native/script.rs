@@ -3,20 +3,20 @@
 use std::path::Path;
 
 use super::{Steps, words};
-use crate::recipe::Build;
+use crate::recipe::{Build, System};
 
 pub struct Script;
 
 impl Steps for Script {
-    const NAME: &str = "command";
+    const SYSTEM: System = System::Command;
     const TOOLS: &[(&str, &str)] = &[];
     const FOLDER: &str = "source";
 
-    fn configure(&self, _: &Build, _: &Path) -> Vec<Vec<String>> {
+    fn configure(_: &Build, _: &Path) -> Vec<Vec<String>> {
         Vec::new()
     }
 
-    fn compile(&self, build: &Build) -> Vec<String> {
+    fn compile(build: &Build) -> Vec<String> {
         build.command.as_ref().map(|command| words(&[], &[command.words(), &build.args])).unwrap_or_default()
     }
 }

@@ -70,7 +70,11 @@ impl Args {
             Command::Init { path, work, .. } => work.add_to(Job::new(path)),
             _ => Job::default(),
         };
-        let job = self.common.set.iter().fold(job, Job::set);
+        let job = self
+            .common
+            .time_limit
+            .into_iter()
+            .fold(self.common.set.iter().fold(job, Job::set), Job::time_limit);
         self.common.work_dir.iter().fold(self.common.out.iter().fold(job, Job::out), Job::work_dir)
     }
 }

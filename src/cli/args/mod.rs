@@ -22,7 +22,7 @@ A CMD is split as a shell splits words, and runs with no shell. In it, {bin} is 
 and {out} is an empty folder whose files count as output.
 
 Exit status: 0 done; 1 a gate failed; 2 bad usage or recipe; 3 a tool, build or workload
-failed; 130 interrupted.";
+failed; 4 the time limit was reached; 130 interrupted.";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Options for every command")]
@@ -36,6 +36,9 @@ pub struct Common {
     /// Override a recipe key, such as optimize.allocator=system
     #[arg(long, global = true, value_name = "KEY=VALUE")]
     set: Vec<String>,
+    /// Stop cleanly after this long, such as 50min; the same command goes on from there
+    #[arg(long, global = true, value_name = "TIME", value_parser = humantime::parse_duration)]
+    time_limit: Option<std::time::Duration>,
     /// Print the record, and nothing else, on standard output
     #[arg(long, global = true)]
     pub json: bool,

@@ -3,9 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use super::parcels::{Counted, INSTRUMENTED, Instrumented, NOTES, Packed};
+use super::archives::{self, Counted, INSTRUMENTED, Instrumented, NOTES, Packed};
 use crate::error::{Result, usage};
-use crate::pipeline::{Session, Workspace, bundling, round};
+use crate::gate;
+use crate::pipeline::preflight;
+use crate::pipeline::publish::is_shard;
+use crate::pipeline::subject::Subject;
+use crate::pipeline::workspace::Workspace;
 use crate::profile::bundle::{self, Contents, Manifest};
 use crate::profile::{self, Counts, Part};
 use crate::record::{ProfileFacts, Record};
@@ -48,9 +52,9 @@ pub fn train(workspace: &Workspace, from: &Path, shard: Shard, record: &mut Reco
     workspace.require_training()?;
     workspace.check_out_folder(&[name.clone().into()])?;
     let CheckedArchive { manifest: built, folder, .. } =
-        checked_archive::read::<Instrumented>(&super::within(from, INSTRUMENTED), store)?;
+        checked_archive::read::<Instrumented>(&archives::within(from, INSTRUMENTED), store)?;
     let variants = Packed::open(&built.variants, &folder, workspace)?;
-    let runner = super::runner(workspace, &built.made.subject.target, built.runner.as_deref())?;
+    let runner = archives::runner(workspace, &built.made.subject.target, built.runner.as_deref())?;
     let workloads = workspace.ready(&workspace.recipe.train, &variants[0], &runner)?;
     let raw = store.scratch("shard")?;
     store.events.stage("train", || {
@@ -60,7 +64,7 @@ pub fn train(workspace: &Workspace, from: &Path, shard: Shard, record: &mut Reco
             // Runs are dealt round the shards, carrying on from one workload to the next.
             let before: usize = workloads[..index].iter().map(|other| other.cases.len()).sum();
             let is_ours = |case: usize| (before + case) % shard.of == shard.number - 1;
-            let to = (&built.profiler, &*raw.join(index.to_string()), &*built.site);
+            let to = (&built.profiler, &*raw.join(index.to_string()), &*built.place);
             profile::collect(workload, &variants[1], to, is_ours, store)
         })
     })?;
@@ -90,8 +94,8 @@ pub fn merge(workspace: &Workspace, paths: &[PathBuf], record: &mut Record) -> R
     workspace.check_out_folder(&[bundle::MERGED.into()])?;
     let shards = whole_set(paths, workspace)?;
     let first = &shards[0].manifest;
-    let session = Session::of(workspace, workspace.recipe.without_workloads())?;
-    let toolchain = bundling::fitting(&first.made, &session, &session.usable(record)?)?;
+    let subject = Subject::of(workspace, workspace.recipe.without_workloads())?;
+    let toolchain = preflight::toolchain(&subject, Some(&first.made), None)?;
     (record.subject, record.tools) = (Some(first.made.subject.clone()), first.made.tools.clone());
 
     let mut parts = Vec::new();
@@ -101,7 +105,7 @@ pub fn merge(workspace: &Workspace, paths: &[PathBuf], record: &mut Record) -> R
         let step = store.quiet_step(key, |folder| profile::gather(&toolchain.profiler, &raw, folder))?;
         parts.push(Part::new(name, *weight, &step));
     }
-    round::account_for(&parts, record)?;
+    gate::profile::training(&parts, &workspace.recipe.gate, record)?;
     let profile = profile::merge(&parts, None, &toolchain.profiler, store)?;
     let notes = Some(shards[0].folder.join(NOTES)).filter(|notes| notes.exists());
     let functions = Counts::read(&toolchain.profiler, &profile.data, notes.as_deref())?.by_name();
@@ -115,10 +119,6 @@ pub fn merge(workspace: &Workspace, paths: &[PathBuf], record: &mut Record) -> R
             store,
         )
     })
-}
-
-pub(super) fn is_shard(file: &Path) -> bool {
-    files::name_of(file).starts_with("shard-") && files::name_of(file).ends_with(".tar.gz")
 }
 
 /// The shards in order, if they are each of one training once.

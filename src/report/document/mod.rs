@@ -24,7 +24,7 @@ pub(super) fn summary(record: &Record) -> Vec<Block> {
     let mut blocks = vec![Block::Paragraph(headline(record).join("\n"))];
     blocks.extend(speed::summary(record).into_iter().chain(lab::summary(record)));
     let mut lines = build::summary(record);
-    lines.extend(record.notes.iter().cloned());
+    lines.extend(notes(record));
     blocks.push(Block::List(lines));
     let result = record.variants.get(1).filter(|_| record.has_result() && record.passed());
     let programs = result.iter().flat_map(|variant| &variant.programs);
@@ -51,7 +51,7 @@ pub(super) fn whole(record: &Record) -> Vec<Block> {
     let archives = record.archives.iter().map(|archive| {
         [crate::store::files::name_of(&archive.path), bytes(archive.size), archive.sha256.clone()]
     });
-    let first = [("Notes".into(), vec![Block::List(record.notes.clone())])];
+    let first = [("Notes".into(), vec![Block::List(notes(record))])];
     let last = [
         ("Archives".into(), vec![table(["File", "Size", "SHA-256"], archives)]),
         ("Gates".into(), vec![table(["Gate", "Result", "Detail"], gates)]),
@@ -64,6 +64,12 @@ pub(super) fn whole(record: &Record) -> Vec<Block> {
         blocks.extend((!content.is_empty()).then_some(Block::Heading(heading)).into_iter().chain(content));
     }
     blocks
+}
+
+fn notes(record: &Record) -> Vec<String> {
+    let waived =
+        record.gates.iter().flat_map(|gate| &gate.waived).map(|finding| format!("Waived: {finding}"));
+    waived.chain(record.notes.iter().cloned()).collect()
 }
 
 fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Block {

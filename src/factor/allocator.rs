@@ -1,0 +1,98 @@
+//! Another allocator in the place of `malloc`.
+
+use std::path::Path;
+
+use super::kind::{Choice, Effect, Factor, FinalBuild, Offer, Program, Unfit, c_compiler};
+use crate::builder::Project;
+use crate::error::Result;
+use crate::profile::bundle::Bundle;
+use crate::recipe::Optimize;
+use crate::store::{Key, Store, files};
+use crate::toolchain::allocator::{self, Allocator, Built, Heap};
+use crate::toolchain::heap_users;
+
+pub(super) fn offer(optimize: &Optimize) -> Offer {
+    let both = [Allocator::Mimalloc, Allocator::Jemalloc];
+    let mut offer =
+        Offer::among(("allocator", "system"), "allocators", both, &optimize.allocator.to_string());
+    // jemalloc takes half a minute to build, and has won on no subject.
+    offer.choices[1].is_raced = false;
+    offer
+}
+
+fn build(
+    allocator: Allocator,
+    has_c: bool,
+    project: &Project,
+    bundle: Option<&Bundle>,
+    store: &Store,
+) -> Result<Built> {
+    let heap = if has_c { Heap::Protected } else { Heap::Fast };
+    allocator.build(heap, c_compiler(project)?, bundle.map(|bundle| &*bundle.folder), store)
+}
+
+/// Whether any of its code, or of the libraries that it loads, could free a block twice.
+fn has_c(project: &Project, program: &Program<'_>) -> bool {
+    let is_runtime = |name: &String| crate::toolchain::is_runtime_library(name);
+    project.has_c || !program.binary.needed.iter().all(is_runtime)
+}
+
+impl Factor for Allocator {
+    fn value(&self) -> String {
+        self.to_string()
+    }
+
+    fn check_tools(&self, project: &Project) -> Result<()> {
+        c_compiler(project).map(drop).map_err(|error| error.during(self))
+    }
+
+    fn prepare(&self, project: &Project, bundle: Option<&Bundle>, store: &Store) -> Result<()> {
+        let only_libraries =
+            !project.programs.is_empty() && project.programs.iter().all(|own| own.starts_with("lib"));
+        if only_libraries { Ok(()) } else { build(*self, project.has_c, project, bundle, store).map(drop) }
+    }
+
+    fn precondition(&self, build: &FinalBuild<'_>, program: &Program<'_>) -> Result<Option<Unfit>> {
+        let key = Key::new("allocator's precondition").with(&build.built.key()).with(&program.index);
+        let step = build.store.quiet_step(key, |_| {
+            // A Rust crate defines this only for a `#[global_allocator]`.
+            if build.built.applied()?.iter().any(|function| function.contains("___rust_alloc ")) {
+                return Ok((
+                    Some("the program has an allocator of its own (`#[global_allocator]`)".into()),
+                    None,
+                ));
+            }
+            let tree = build.built.unfinished().tree;
+            let all: Vec<_> = files::walk(&tree)?.iter().map(|file| tree.join(file)).collect();
+            let obstacle = allocator::obstacle(&build.with_symbols(program)?, &program.binary);
+            Ok((obstacle, heap_users::hazard(&all)?.map(|hazard| hazard.to_string())))
+        })?;
+        let (obstacle, hazard) = step.facts;
+        let is_unprotected = *self == Self::Jemalloc && has_c(build.project, program);
+        let hazard = hazard.or(is_unprotected.then(|| "it would not notice a double free".into()));
+        Ok(obstacle.map(Unfit::Cannot).or(hazard.map(Unfit::Unproven)))
+    }
+
+    fn apply(
+        &self,
+        final_build: &FinalBuild<'_>,
+        programs: &[Program<'_>],
+        _: &[Choice],
+        effect: &mut Effect,
+    ) -> Result<()> {
+        let FinalBuild { project, bundle, store, .. } = *final_build;
+        let built =
+            build(*self, programs.iter().any(|program| has_c(project, program)), project, bundle, store)?;
+        effect.edit_each(programs, |edit| {
+            edit.first.push(built.object.clone());
+            edit.flags.push("-pthread".into());
+        });
+        effect.notices.push((format!("{self}.txt"), built.licence));
+        effect.carried.push(built.archive);
+        Ok(())
+    }
+
+    fn confirm(&self, linked: &Path) -> Result<Option<String>> {
+        Ok(heap_users::hidden_functions(linked)?.map(|hazard| hazard.to_string()))
+    }
+}

@@ -1,0 +1,66 @@
+//! All that can be found wrong with a run before anything is built.
+
+use super::subject::Subject;
+use super::workspace::Workspace;
+use super::{benchmark, bundling, select};
+use crate::error::{Result, usage};
+use crate::profile::bundle::{self, Manifest};
+use crate::recipe::CompilerKind;
+use crate::record::Record;
+use crate::toolchain::{Missing, Toolchain};
+
+/// Gives the toolchain that the run would use.
+pub fn check(workspace: &Workspace, subject: &Subject<'_>, record: &mut Record) -> Result<Toolchain> {
+    let (project, bundle) = (subject.builder.project(), subject.bundle.as_ref());
+    if bundle.is_none() || subject.races() {
+        workspace.require_training()?;
+    } else if subject.workloads.all().is_empty() {
+        return Err(usage!(
+            "there is nothing to check the result with; give a command, as in --bench '{{bin}} input.txt'"
+        ));
+    }
+    workspace.check_out_folder(&[&project.programs[..], &[bundle::FILE_NAME.into()]].concat())?;
+    let toolchain = toolchain(subject, bundle.map(|bundle| &bundle.manifest), None)?;
+    select::named(&subject.recipe, bundle)
+        .iter()
+        .try_for_each(|choice| choice.factor.check_tools(project))?;
+    workspace.check_publishing(&project.programs)?;
+    record.tools.clone_from(&project.tools);
+    record.subject = Some(subject.facts(&project.programs));
+    if !project.programs.is_empty() {
+        benchmark::earlier_release(workspace, &mut record.clone())?;
+    }
+    Ok(toolchain)
+}
+
+/// The best toolchain that works here, and can apply counts that were `made` so. `used` is the C compiler
+/// that the project's own build was seen to call.
+pub fn toolchain(
+    subject: &Subject<'_>,
+    made: Option<&Manifest>,
+    used: Option<&[String]>,
+) -> Result<Toolchain> {
+    let mut optimize = subject.recipe.optimize.clone();
+    // A bundle names its compiler as a recipe would.
+    let bundled = made
+        .filter(|_| optimize.compiler.kind == CompilerKind::Auto)
+        .and_then(|made| made.toolchain.parse().ok());
+    let mut survey = subject.builder.survey(&optimize, used, subject.store)?;
+    if let Some(compiler) = bundled
+        .filter(|_| survey.usable.iter().all(|own| Some(&own.label) != made.map(|made| &made.toolchain)))
+    {
+        optimize.compiler = compiler;
+        survey.usable.splice(..0, subject.builder.survey(&optimize, used, subject.store)?.usable);
+    }
+    if survey.usable.is_empty() {
+        return Err(survey
+            .missing
+            .into_iter()
+            .next()
+            .map_or_else(|| usage!("no compiler fits this recipe"), Missing::into_error));
+    }
+    match made {
+        Some(made) => bundling::fitting(made, subject.builder.project(), &survey.usable),
+        None => Ok(survey.usable.remove(0)),
+    }
+}
