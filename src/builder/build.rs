@@ -8,16 +8,13 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{BuildFolder, Builder, Made, Project, Task, Variant};
+use super::{BuildFolder, Builder, Edits, Made, Project, Task, Variant};
 use crate::error::{Error, Result, failed};
 use crate::process::Log;
-use crate::shim::{self, Link, LinkEdit, Plan, evidence};
+use crate::shim::{self, Link, Plan, evidence};
 use crate::store::{Digest, Key, Step, files};
 use crate::toolchain::Request;
 use crate::toolchain::elf::Binary;
-
-/// The link-time factors, for each link's output that gets some.
-pub type Edits = BTreeMap<PathBuf, LinkEdit>;
 
 /// What this command found out about the inputs of every variant.
 pub struct Observed {

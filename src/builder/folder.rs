@@ -42,7 +42,7 @@ impl Shared {
     /// The build time is the user's, or else the time when this source was first seen.
     pub fn new(build: &Build, snapshot: &Snapshot, store: &Store) -> Result<Self> {
         let now = |_: &Path| Ok(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs());
-        let time = match super::variable(build, "SOURCE_DATE_EPOCH") {
+        let time = match super::tools::variable(build, "SOURCE_DATE_EPOCH") {
             Some(given) => given.trim().parse().map_err(|_| {
                 usage!("SOURCE_DATE_EPOCH is `{given}`, and must be a whole number of seconds")
             })?,

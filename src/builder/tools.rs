@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::recipe::Build;
 use crate::shim::Tool;
 use crate::store::files;
 use crate::toolchain::{CCompiler, debian_triple, is_foreign, llvm};
@@ -72,4 +73,9 @@ impl Tools {
             names.for_each(|(_, own)| *own = Tool::Forward(vec![files::text_of(&real)]));
         }
     }
+}
+
+/// A variable as the build will see it.
+pub(super) fn variable(build: &Build, name: &str) -> Option<String> {
+    build.env.get(name).cloned().or_else(|| std::env::var(name).ok()).filter(|value| !value.trim().is_empty())
 }

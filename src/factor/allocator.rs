@@ -70,6 +70,9 @@ impl Factor for Allocator {
         let (obstacle, hazard) = step.facts;
         let is_unprotected = *self == Self::Jemalloc && has_c(build.project, program);
         let hazard = hazard.or(is_unprotected.then(|| "it would not notice a double free".into()));
+        let has_no_way_back =
+            "a static program could not go back to libc's under a limit on its address space";
+        let hazard = hazard.or(program.binary.is_static.then(|| has_no_way_back.into()));
         Ok(obstacle.map(Unfit::Cannot).or(hazard.map(Unfit::Unproven)))
     }
 

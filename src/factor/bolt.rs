@@ -38,6 +38,8 @@ impl Factor for Reordering {
     fn precondition(&self, build: &FinalBuild<'_>, program: &Program<'_>) -> Result<Option<Unfit>> {
         if is_foreign(&build.project.target) {
             Unfit::unless(false, "it cannot instrument a program for another processor")
+        } else if !Bolt::can_rewrite(&build.project.target) {
+            Unfit::unless(false, "its output survives `strip` only on x86-64")
         } else if program.binary.is_static {
             Unfit::unless(false, "a statically linked program does not write BOLT's counts when it exits")
         } else {

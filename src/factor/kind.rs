@@ -138,12 +138,15 @@ impl Choice {
     }
 }
 
+/// The file name and the text of a licence.
+pub type Notice = (String, PathBuf);
+
 /// All that some factors do to a variant.
 #[derive(Clone, Debug, Default)]
 pub struct Effect {
     pub edits: Edits,
-    /// The file name and the text of each notice that must be shipped with it.
-    pub notices: Vec<(String, PathBuf)>,
+    /// Those that must be shipped with it.
+    pub notices: Vec<Notice>,
     /// The sources that a bundle is to carry.
     pub carried: Vec<PathBuf>,
     /// The folder of BOLT's profiles, one for each program.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use super::kind::{Choice, Effect, Factor, FinalBuild, Offer, Program, Unfit, c_compiler};
+use super::kind::{Choice, Effect, Factor, FinalBuild, Notice, Offer, Program, Unfit, c_compiler};
 use crate::builder::Project;
 use crate::error::{Result, survivable};
 use crate::process::Cmd;
@@ -60,7 +60,7 @@ fn is_archive(word: &&String) -> bool {
 }
 
 /// The licence of an archive, with a name for it: its Debian package's, or one that lies beside it or above it.
-fn notice(archive: &Path, owners: &str) -> Option<(String, PathBuf)> {
+fn notice(archive: &Path, owners: &str) -> Option<Notice> {
     let real = files::real_path(archive).ok()?;
     let owner =
         owners.lines().find_map(|line| line.strip_suffix(&*files::text_of(&real))?.split([':', ',']).next());
@@ -79,7 +79,7 @@ fn notice(archive: &Path, owners: &str) -> Option<(String, PathBuf)> {
 }
 
 /// Each archive in `words`, and its notice.
-fn notices(words: &BTreeMap<String, Vec<String>>) -> Result<Vec<(PathBuf, Option<(String, PathBuf)>)>> {
+fn notices(words: &BTreeMap<String, Vec<String>>) -> Result<Vec<(PathBuf, Option<Notice>)>> {
     let archives = words.values().flatten().filter(is_archive).map(|word| files::real_path(word.as_ref()));
     let archives = archives.collect::<Result<BTreeSet<_>>>()?;
     // It fails if any file has no package, and still names the others'.

@@ -163,10 +163,10 @@ impl Job {
         let result = cancel.over(|| {
             let mut workspace = self.0.open()?;
             adjust(&mut workspace.recipe);
-            let record = workspace.recorded(command, |record| work(&workspace, record))?;
-            // The result is out, so a store that could not be trimmed is no failure.
+            let record = workspace.recorded(command, |record| work(&workspace, record));
+            // A store that could not be trimmed changes no outcome.
             let _ = workspace.store.prune(workspace.recipe.cache.size.0);
-            Ok(record)
+            record
         });
         result.map_err(|error| {
             if matches!(error, Error::Interrupted) && cancel.is_overdue() { Error::OutOfTime } else { error }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::thread::ScopedJoinHandle;
 
 use super::basis::Basis;
-use super::select;
+use super::choices;
 use crate::error::{Result, survivable};
 use crate::process::Cancel;
 
@@ -29,7 +29,7 @@ pub fn beside<T>(
     let work = || {
         basis.control()?;
         let choices =
-            if races { select::open(basis.recipe) } else { select::named(basis.recipe, basis.bundle) };
+            if races { choices::open(basis.recipe) } else { choices::named(basis.recipe, basis.bundle) };
         // A factor that fails here fails again where it is wanted, and is reported there.
         choices
             .iter()

@@ -5,6 +5,7 @@ mod basis;
 pub mod benchmark;
 mod bundling;
 mod candidates;
+mod choices;
 mod outcome;
 mod plan;
 mod preflight;

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::basis::has_control;
 use super::subject::Subject;
 use super::workspace::Workspace;
-use super::{preflight, select};
+use super::{choices, preflight};
 use crate::error::Result;
 use crate::record::Record;
 use crate::report::printable;
@@ -80,7 +80,7 @@ impl Plan {
             ));
         }
         steps.push(("build optimized".into(), build(Phase::Apply("PROFILE".into()))?));
-        for (name, mut choices) in select::races(recipe).into_iter().filter(|_| subject.races()) {
+        for (name, mut choices) in choices::races(recipe).into_iter().filter(|_| subject.races()) {
             choices.retain(|choice| choice.factor.concerns(recipe, builder.project(), None));
             let tried: Vec<_> = choices.iter().map(|choice| choice.name()).collect();
             steps.extend((!tried.is_empty()).then(|| (format!("race {name}"), vec![tried.join(", ")])));

@@ -2,7 +2,7 @@
 
 use super::subject::Subject;
 use super::workspace::Workspace;
-use super::{benchmark, bundling, select};
+use super::{benchmark, bundling, choices};
 use crate::error::{Result, usage};
 use crate::profile::bundle::{self, Manifest};
 use crate::recipe::CompilerKind;
@@ -21,7 +21,7 @@ pub fn check(workspace: &Workspace, subject: &Subject<'_>, record: &mut Record) 
     }
     workspace.check_out_folder(&[&project.programs[..], &[bundle::FILE_NAME.into()]].concat())?;
     let toolchain = toolchain(subject, bundle.map(|bundle| &bundle.manifest), None)?;
-    select::named(&subject.recipe, bundle)
+    choices::named(&subject.recipe, bundle)
         .iter()
         .try_for_each(|choice| choice.factor.check_tools(project))?;
     workspace.check_publishing(&project.programs)?;

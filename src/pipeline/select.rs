@@ -2,12 +2,11 @@
 //! Held-out work has no say here.
 
 use super::candidates::{Admitted, Candidates};
+use super::choices::{bundled, named, races};
 use crate::error::{Result, failed};
-use crate::factor::{self, Choice, Offer, Unfit};
+use crate::factor::{Choice, Unfit};
 use crate::gate;
 use crate::measure::{LEAST_GAIN, Standing};
-use crate::profile::bundle::Bundle;
-use crate::recipe::{Recipe, Switch};
 use crate::record::{FactorFacts, Record};
 
 /// Seconds. An allocator's start-up is a large share of a very short run, and no reason to give up
@@ -40,38 +39,6 @@ impl Selection {
             "it won its race, but the result failed the slowdown gate with it",
         )
     }
-}
-
-fn is_open(choice: &Choice) -> bool {
-    choice.is_asked() || choice.switch == Switch::Auto && choice.is_raced
-}
-
-/// The choices that a race may consider.
-pub fn open(recipe: &Recipe) -> Vec<Choice> {
-    factor::offers(&recipe.optimize).into_iter().flat_map(|offer| offer.choices).filter(is_open).collect()
-}
-
-/// Each race's name, and its open choices.
-pub fn races(recipe: &Recipe) -> Vec<(&'static str, Vec<Choice>)> {
-    let choices =
-        |offers: &[Offer]| offers.iter().flat_map(|offer| offer.choices.clone()).filter(is_open).collect();
-    let offers = factor::offers(&recipe.optimize);
-    offers
-        .chunk_by(|one, next| one.race == next.race)
-        .map(|offers| (offers[0].race, choices(offers)))
-        .collect()
-}
-
-/// The choices that the recipe asks for, and those of a bundle that it does not turn off.
-pub fn named(recipe: &Recipe, bundle: Option<&Bundle>) -> Vec<Choice> {
-    let is_bundled =
-        |choice: &Choice| choice.switch == Switch::Auto && bundled(bundle).any(|name| *name == choice.name());
-    let all = factor::offers(&recipe.optimize).into_iter().flat_map(|offer| offer.choices);
-    all.filter(|choice| choice.is_asked() || is_bundled(choice)).collect()
-}
-
-fn bundled(bundle: Option<&Bundle>) -> impl Iterator<Item = &String> {
-    bundle.into_iter().flat_map(|bundle| bundle.manifest.factors.iter().flatten())
 }
 
 /// The factors that the recipe or a bundle asks for, none of them raced.

@@ -1,6 +1,5 @@
 //! Starting one program in a process group of its own, and reaping it.
 
-use std::fmt;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -9,73 +8,16 @@ use std::process::ExitStatus;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use bytesize::ByteSize;
 use nix::libc;
-pub use nix::sys::signal::Signal;
 use nix::sys::signal::killpg;
 use nix::unistd::Pid;
 
+use super::ending::Ending;
 use super::supervisor::{self, Watch};
 use super::{Cmd, Variable, orphans};
 use crate::error::{At, Result, failed};
 
-/// How a program ended.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Ending {
-    Status(i32),
-    Signal(i32),
-    OutOfTime(Duration),
-    OutOfMemory(u64),
-    TooMuchOutput(u64),
-    Stalled(Duration),
-}
-
-impl Default for Ending {
-    fn default() -> Self {
-        Self::Status(0)
-    }
-}
-
-impl Ending {
-    pub fn is_success(self) -> bool {
-        self == Self::Status(0)
-    }
-
-    /// The status as a shell gives it, unless pgoforge ended the program.
-    pub fn code(self) -> Option<i32> {
-        match self {
-            Self::Status(code) => Some(code),
-            Self::Signal(signal) => Some(128 + signal),
-            _ => None,
-        }
-    }
-}
-
-impl From<ExitStatus> for Ending {
-    fn from(status: ExitStatus) -> Self {
-        status.code().map_or_else(|| Self::Signal(status.signal().unwrap_or(0)), Self::Status)
-    }
-}
-
-impl fmt::Display for Ending {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::Status(code) => write!(out, "exited with status {code}"),
-            Self::Signal(number) => {
-                let name = Signal::try_from(number).map_or("a signal", Signal::as_str);
-                write!(out, "was ended by {name} (status {})", 128 + number)
-            }
-            Self::OutOfTime(limit) => {
-                write!(out, "passed its time limit of {}", humantime::format_duration(limit))
-            }
-            Self::Stalled(limit) => {
-                write!(out, "hung: it neither worked nor printed for {}", humantime::format_duration(limit))
-            }
-            Self::OutOfMemory(limit) => write!(out, "passed its memory limit of {}", ByteSize(limit)),
-            Self::TooMuchOutput(limit) => write!(out, "printed more than {}", ByteSize(limit)),
-        }
-    }
-}
+pub use nix::sys::signal::Signal;
 
 /// What one run of a program did and used.
 #[derive(Clone, Copy, Debug, Default)]

@@ -3,22 +3,11 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
+use super::function::Function;
 use super::{gcov, llvm};
 use crate::error::Result;
 use crate::record::HotFunction;
 use crate::toolchain::Profiler;
-
-/// A function that ran.
-#[derive(Clone, Debug)]
-pub struct Function {
-    /// Its symbol, or for gcc its file and number where the notes are not at hand.
-    pub symbol: String,
-    /// The same in every profile of one instrumented build.
-    pub id: String,
-    /// How a compiler that applies these counts is heard to name them.
-    pub fingerprint: String,
-    pub total: u64,
-}
 
 /// The functions that ran, the hottest first.
 #[derive(Clone, Debug, Default)]

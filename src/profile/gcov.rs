@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
-use super::counts::Function;
+use super::function::Function;
 use super::gcda::Gcda;
 use super::raw::RawFile;
 use crate::error::{Result, failed};

@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
-use super::counts::Function;
+use super::function::Function;
 use super::raw::RawFile;
 use crate::error::{At, Result, survivable};
 use crate::process::Log;

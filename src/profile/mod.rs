@@ -3,6 +3,7 @@
 pub mod bolt;
 pub mod bundle;
 mod counts;
+mod function;
 mod gcda;
 mod gcov;
 mod llvm;

@@ -2,14 +2,12 @@
 
 use std::path::Path;
 
-use include_dir::{Dir, include_dir};
+use include_dir::Dir;
 
+use super::embedded::{PROFILES, WORKLOADS};
 use super::{FILE_NAME, Flags, Recipe, closest};
 use crate::error::{Result, usage};
 use crate::store::{Store, files};
-
-static PROFILES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/profiles");
-static WORKLOADS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/workloads");
 
 /// The name of each built-in recipe.
 pub fn names() -> Vec<&'static str> {
@@ -50,12 +48,6 @@ pub fn template(language: &str) -> Option<&'static str> {
 pub fn templates() -> Vec<&'static str> {
     let folders = WORKLOADS.dirs().filter_map(|folder| folder.path().to_str());
     folders.filter(|language| template(language).is_some()).collect()
-}
-
-/// The patterns that read compilers' own time reports, by name.
-pub fn phase_patterns() -> std::collections::BTreeMap<String, String> {
-    let text = WORKLOADS.get_file("phases.toml").and_then(|file| file.contents_utf8());
-    toml::from_str(text.unwrap_or_default()).expect("a table of strings")
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ mod check;
 mod collector;
 mod command;
 mod compiler;
+mod embedded;
 mod lab;
 mod load;
 mod origin;
@@ -30,7 +31,7 @@ pub use load::{FILE_NAME, from_here, read_text, settings_table};
 pub use origin::{Origin, closest};
 pub use pattern::{Pattern, TimePattern};
 pub use schema::recipe_schema;
-pub use values::{Growth, Share, Size, Speedup, Time, Version};
+pub use values::{Growth, Share, Size, Speedup, Switch, Time, Version};
 use values::{choice, one_or_many};
 pub use workload::{Check, Generate, Role, Server, WorkloadSpec};
 
@@ -145,10 +146,6 @@ pub struct Build {
 choice! {
     /// How much of the program is optimized as one piece.
     Lto { Fat = "fat" | "full" | "on" | "true", Thin = "thin", Off = "off" | "false" }
-}
-choice! {
-    /// Whether a factor is measured first, always used, or never used.
-    Switch { Auto = "auto", On = "on" | "true", Off = "off" | "false" }
 }
 choice! {
     /// Where `malloc` comes from.

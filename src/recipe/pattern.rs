@@ -7,7 +7,7 @@ use bytesize::ByteSize;
 use regex::bytes::{Captures, Regex, RegexBuilder};
 use serde::{Serialize, Serializer};
 
-use super::builtin;
+use super::embedded;
 use super::values::deserialize_from_text;
 
 /// The name of the group that holds a time, with its unit in seconds.
@@ -40,7 +40,7 @@ deserialize_from_text!(Pattern, TimePattern);
 impl FromStr for TimePattern {
     type Err = String;
     fn from_str(text: &str) -> Result<Self, String> {
-        let shipped: BTreeMap<String, String> = builtin::phase_patterns();
+        let shipped: BTreeMap<String, String> = embedded::phase_patterns();
         let pattern = Self(shipped.get(&text.to_lowercase()).map_or(text, String::as_str).parse()?);
         if UNITS.iter().any(|(unit, _)| pattern.has(unit)) {
             return Ok(pattern);

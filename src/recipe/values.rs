@@ -222,6 +222,11 @@ impl FromStr for Version {
     }
 }
 
+choice! {
+    /// Whether a factor is measured first, always used, or never used.
+    Switch { Auto = "auto", On = "on" | "true", Off = "off" | "false" }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

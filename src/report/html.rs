@@ -3,7 +3,8 @@
 use minijinja::value::Serde;
 use minijinja::{Environment, context};
 
-use super::{Block, printable};
+use super::block::Block;
+use super::printable;
 
 pub(super) fn render(title: &str, blocks: &[Block]) -> String {
     // The template's name is what turns escaping on.

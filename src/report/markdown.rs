@@ -1,6 +1,7 @@
 //! A report as GitHub-flavoured Markdown.
 
-use super::{Block, printable};
+use super::block::Block;
+use super::printable;
 
 pub(super) fn render(title: &str, blocks: &[Block]) -> String {
     let each = blocks.iter().map(draw).filter(|text| !text.is_empty());

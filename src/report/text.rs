@@ -1,6 +1,7 @@
 //! A report for a terminal or a CI log.
 
-use super::{Block, printable};
+use super::block::Block;
+use super::printable;
 
 pub(super) fn render(blocks: &[Block]) -> String {
     let each = blocks.iter().map(|block| match block {

@@ -117,9 +117,12 @@ impl Seen {
     }
 
     /// The link that made `binary`. Installing may rename and strip one, so it is found by its machine code.
+    /// Two programs may differ in their data alone.
     pub fn link_of(&self, binary: &Path) -> Option<&Link> {
         let code = crate::toolchain::elf::code_digest(binary)?;
-        self.linked.iter().rev().map(|(_, link)| link).find(|link| link.code.as_ref() == Some(&code))
+        let whole = Digest::of_file(binary).ok()?;
+        let alike = self.linked.iter().map(|(_, link)| link).filter(|link| link.code.as_ref() == Some(&code));
+        alike.max_by_key(|link| (link.product == whole, link.output.file_name() == binary.file_name()))
     }
 }
 

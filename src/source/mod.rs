@@ -3,18 +3,18 @@
 mod copy;
 mod debian;
 mod fetch;
+mod locate;
 mod snapshot;
 
 use std::path::{Path, PathBuf};
 
+use crate::error::Result;
+use crate::process::Cmd;
+use crate::store::{Digest, Key, files};
+
 pub use copy::{Listing, is_source_folder};
 pub use fetch::{cargo_home, crate_file};
 pub use snapshot::Snapshot;
-
-use crate::error::Result;
-use crate::process::Cmd;
-use crate::recipe::{Origin, SourceSpec};
-use crate::store::{Digest, Key, Store, files};
 
 /// A tree of source files.
 #[derive(Clone, Debug)]
@@ -30,33 +30,6 @@ pub struct Source {
 }
 
 impl Source {
-    /// Finds the tree, fetching it unless the store has it. Paths are relative to `folder`.
-    pub fn locate(spec: &SourceSpec, folder: &Path, origin: &Origin, store: &Store) -> Result<Self> {
-        let mut source = match spec {
-            SourceSpec { krate: Some(name), .. } => fetch::published_crate(&name.replace(' ', ""), store)?,
-            SourceSpec { git: Some(url), rev: Some(rev), .. } => {
-                fetch::git(url.trim(), rev.trim(), folder, store)?
-            }
-            SourceSpec { archive: Some(place), sha256: Some(sum), .. } => {
-                fetch::archive(place.trim(), sum.trim(), folder, origin, store)?
-            }
-            SourceSpec { debian: Some(name), .. } => debian::source(name.trim(), store)?,
-            SourceSpec { pypi: Some(name), .. } => fetch::wheel(&name.replace(' ', ""), store)?,
-            _ => return Self::local(spec, folder, origin),
-        };
-        source.root = descend(source.root, spec, origin)?;
-        Ok(source)
-    }
-
-    pub fn local(spec: &SourceSpec, folder: &Path, origin: &Origin) -> Result<Self> {
-        let root = files::real_path(&folder.join(spec.path.as_deref().unwrap_or("".as_ref())))?;
-        if !root.is_dir() {
-            return Err(origin.at("path").error(format!("there is no folder {}", root.display())));
-        }
-        let root = descend(root, spec, origin)?;
-        Ok(Self { root, label: "local folder".into(), fetched: None, version: None, commit: None })
-    }
-
     /// The commit and the nearest tag, which builds ask git for and no file shows.
     pub fn git_state(&self) -> Option<String> {
         let describe = Cmd::new("git").args(["describe", "--tags", "--always", "--long", "--abbrev=40"]);
@@ -79,14 +52,6 @@ impl Source {
 
     pub fn digest(&self) -> Result<Digest> {
         self.fetched.clone().map_or_else(|| digest_of(&self.root), Ok)
-    }
-}
-
-fn descend(root: PathBuf, spec: &SourceSpec, origin: &Origin) -> Result<PathBuf> {
-    match &spec.subdir {
-        Some(subdir) if root.join(subdir).is_dir() => Ok(root.join(subdir)),
-        Some(_) => Err(origin.at("subdir").error("the source has no such folder")),
-        None => Ok(root),
     }
 }
 

@@ -199,7 +199,12 @@ impl Store {
 
     /// Drops what was used least recently, until the store holds at most `limit` bytes.
     pub fn prune(&self, limit: u64) -> Result<()> {
-        files::remove(&self.path(super::CHECKPOINTS))?;
+        let is_old = |folder: &PathBuf| {
+            let written = folder.metadata().and_then(|facts| facts.modified());
+            written.is_ok_and(|time| time.elapsed().unwrap_or_default() > LONGEST_KEPT)
+        };
+        let checkpoints = files::list(&self.path(super::CHECKPOINTS))?;
+        checkpoints.into_iter().filter(is_old).try_for_each(|folder| files::remove(&folder))?;
         let mark = self.path("limit.json");
         if !self.has_grown.load(Ordering::Relaxed) && files::read_json(&mark) == Some(limit) {
             return Ok(());
@@ -216,7 +221,7 @@ impl Store {
         let mut all: Vec<_> =
             idle.map(|own| (files::size(&own).ok().map(|size| (self.opened, size)), own)).collect();
         all.extend(steps);
-        all.sort_by(|a, b| b.0.cmp(&a.0));
+        all.sort_by_key(|(facts, _)| std::cmp::Reverse(*facts));
         let mut total = 0;
         for (facts, folder) in all {
             let recent = facts.filter(|(used, _)| used.elapsed().unwrap_or_default() < LONGEST_KEPT);

@@ -76,9 +76,15 @@ pub fn loaded_libraries(program: &Path) -> BTreeMap<String, PathBuf> {
 pub fn code_digest(path: &Path) -> Option<Digest> {
     with_object(path, |file| {
         let mut key = Key::default();
-        key.feed(file.section_by_name(".text")?.data().ok()?);
+        // A file of debug information has the section, and nothing in it.
+        key.feed(file.section_by_name(".text")?.data().ok().filter(|code| !code.is_empty())?);
         Some(key.digest())
     })
+}
+
+/// Whether it holds another file's debug information, and none of its code.
+pub fn is_debug_file(path: &Path) -> bool {
+    has_section(path, ".text") && code_digest(path).is_none()
 }
 
 pub fn section(path: &Path, name: &str) -> Option<Vec<u8>> {

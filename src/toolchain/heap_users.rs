@@ -101,7 +101,8 @@ pub fn hazard(binaries: &[PathBuf]) -> Result<Option<Hazard>> {
     let mut seen: BTreeSet<_> = binaries.iter().cloned().collect();
     for path in binaries {
         // What a static program loads has a libc of its own already.
-        let Some(binary) = Binary::read(path).filter(|binary| !binary.is_static) else { continue };
+        let binary = Binary::read(path).filter(|binary| !binary.is_static && !elf::is_debug_file(path));
+        let Some(binary) = binary else { continue };
         if let Some(hazard) = hazard_in(path)? {
             return Ok(Some(hazard));
         }

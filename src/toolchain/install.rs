@@ -124,7 +124,7 @@ impl Package {
         let apt = |names, major| Way::Apt(versioned(names, major));
         match self {
             Self::RustLlvm(major, folder) => {
-                let rustup = super::rust::in_project(Cmd::new("rustup"), folder).deadline(RUSTUP_DEADLINE);
+                let rustup = super::in_project(Cmd::new("rustup"), folder).deadline(RUSTUP_DEADLINE);
                 let rustup = Way::Other("rustup", rustup.args(["component", "add", "llvm-tools"]));
                 [rustup].into_iter().chain(Self::Llvm(*major).ways()).collect()
             }

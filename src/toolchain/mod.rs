@@ -5,9 +5,11 @@ pub mod bolt;
 mod branch_protection;
 mod c;
 mod c_flags;
+mod c_toolchain;
 pub mod collector;
 mod dlopen;
 pub mod elf;
+mod habits;
 pub mod heap_users;
 mod hooks;
 mod install;
@@ -16,105 +18,25 @@ pub mod llvm;
 mod mimalloc;
 mod musl;
 mod profiler;
+mod request;
 mod rust;
 pub mod rust_clang;
 pub mod tally;
 pub mod traits;
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
-use serde::Serialize;
+use crate::error::{Result, survivable};
+use crate::process::Cmd;
 
 pub use c::{CCompiler, Family};
 pub use c_flags::CompilerFlags;
 pub use hooks::SAVE_AND_DIE;
 pub use install::{Missing, Package, SUGGESTED_LLVM};
 pub use profiler::Profiler;
+pub use request::{Phase, Request, Survey, Swap, Toolchain};
 pub use rust::Rustc;
-
-use crate::error::{Result, survivable};
-use crate::process::Cmd;
-use crate::recipe::Optimize;
-
-/// Compilers that can profile the subject, with the tools that read their profiles.
-#[derive(Clone, Debug, Serialize)]
-pub struct Toolchain {
-    /// What reports call it.
-    pub label: String,
-    /// The value of `optimize.compiler` that chooses it, where there is a choice.
-    pub pin: Option<String>,
-    pub c: Option<CCompiler>,
-    pub profiler: Profiler,
-    /// Each tool's version, by name.
-    pub versions: BTreeMap<String, String>,
-    /// What the report must say if this toolchain is used.
-    #[serde(skip)]
-    pub notes: Vec<String>,
-    pub swap: Swap,
-}
-
-/// When a toolchain's C compiler takes the place of the one that the build calls.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub enum Swap {
-    Never,
-    Always,
-    /// For each file that it reads as the build's own compiler does, and accepts.
-    WhereSame,
-}
-
-impl Toolchain {
-    /// Toolchains of one kind read each other's profiles.
-    pub fn profile_kind(&self) -> String {
-        match &self.profiler {
-            Profiler::Llvm(profdata) => format!("LLVM {}", profdata.major),
-            Profiler::Gcov { .. } => self.label.clone(),
-        }
-    }
-}
-
-/// What this machine has for building one subject.
-#[derive(Debug, Default)]
-pub struct Survey {
-    /// In order of preference.
-    pub usable: Vec<Toolchain>,
-    /// With no usable toolchain, these are what is needed. Otherwise they would give a better one.
-    pub missing: Vec<Missing>,
-}
-
-/// What a build does about profiles.
-#[derive(Clone, Debug, Serialize)]
-pub enum Phase {
-    Instrument,
-    /// Applies a profile, and instruments again after inlining.
-    Refine(PathBuf),
-    Apply(PathBuf),
-    /// A final build with no profile, for a study.
-    Plain,
-}
-
-/// One description for every profiled build of a run, so that their settings cannot drift apart.
-#[derive(Clone, Debug)]
-pub struct Request<'a> {
-    pub toolchain: &'a Toolchain,
-    pub optimize: &'a Optimize,
-    pub phase: Phase,
-}
-
-impl Request<'_> {
-    /// The profile that it applies.
-    pub fn profile(&self) -> Option<&Path> {
-        match &self.phase {
-            Phase::Refine(profile) | Phase::Apply(profile) => Some(profile),
-            Phase::Instrument | Phase::Plain => None,
-        }
-    }
-
-    pub fn is_final(&self) -> bool {
-        matches!(self.phase, Phase::Apply(_) | Phase::Plain)
-    }
-}
 
 /// Makes LLVM name each function that it applies counts to.
 pub const LLVM_EVIDENCE: &str = "-pgo-view-raw-counts=text";
@@ -157,4 +79,16 @@ pub fn version_of(tool: Cmd) -> Result<Option<String>> {
 
 fn strings<const N: usize>(flags: [&str; N]) -> Vec<String> {
     flags.map(String::from).into()
+}
+
+/// Runs one of rustup's tools as it would run in `folder`. `cargo xtask` passes its own toolchain
+/// down in a variable, which would overrule the project's pin.
+fn in_project(cmd: Cmd, folder: &Path) -> Cmd {
+    let pins = |folder: &Path| {
+        ["rust-toolchain.toml", "rust-toolchain"].iter().any(|file| folder.join(file).exists())
+    };
+    let inherited = std::env::var_os("CARGO").is_some() && folder.ancestors().any(pins);
+    let cmd = if inherited { cmd.without_env("RUSTUP_TOOLCHAIN") } else { cmd };
+    // A backtrace would push the error itself out of the last lines.
+    cmd.without_env("RUST_BACKTRACE").folder(folder)
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{
     CompilerFlags, LLVM_EVIDENCE, LLVM_ROOM_FOR_TARGETS, Missing, Package, Phase, Profiler, Request,
-    STRAY_COUNTS, llvm, strings,
+    STRAY_COUNTS, in_project, llvm, strings,
 };
 use crate::error::{Result, failed};
 use crate::process::Cmd;
@@ -24,18 +24,6 @@ pub struct Rustc {
     pub version: String,
     pub host: String,
     pub llvm: u32,
-}
-
-/// Runs one of rustup's tools as it would run in `folder`. `cargo xtask` passes its own toolchain
-/// down in a variable, which would overrule the project's pin.
-pub(super) fn in_project(cmd: Cmd, folder: &Path) -> Cmd {
-    let pins = |folder: &Path| {
-        ["rust-toolchain.toml", "rust-toolchain"].iter().any(|file| folder.join(file).exists())
-    };
-    let inherited = std::env::var_os("CARGO").is_some() && folder.ancestors().any(pins);
-    let cmd = if inherited { cmd.without_env("RUSTUP_TOOLCHAIN") } else { cmd };
-    // A backtrace would push the error itself out of the last lines.
-    cmd.without_env("RUST_BACKTRACE").folder(folder)
 }
 
 impl Rustc {

@@ -23,8 +23,7 @@ struct List {
 
 impl Byproducts {
     pub fn read(specs: &[WorkloadSpec], store: &Store) -> Self {
-        // Work folders in use hold the first list under this name.
-        let [added, rewritten] = ["snapshots/leavings.json", "snapshots/rewritten.json"]
+        let [added, rewritten] = ["snapshots/added.json", "snapshots/rewritten.json"]
             .map(|name| List::read(store.path(name), specs));
         Self { added, rewritten }
     }

@@ -6,12 +6,12 @@ use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::deadline::GenericTimes;
 use super::parallel::in_turn;
 use super::parts::{Kind, Kinds, Parts, SECOND_STAGE, STREAMS, differing, leaves_enough, steady_digest};
 use super::rules::{Difference, Rules, Varying};
+use super::run::Run;
 use super::written::{TICK, Written};
-use super::{Conditions, Run, Workload};
+use super::{Conditions, GenericTimes, Workload};
 use crate::builder::Variant;
 use crate::error::{Error, Result, failed, survivable};
 use crate::recipe::{Check, Role};

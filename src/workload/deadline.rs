@@ -4,19 +4,11 @@ use std::time::Duration;
 
 use super::{Conditions, Workload};
 use crate::builder::Variant;
-use crate::store::Digest;
 
 /// A multiple of the generic build's time, and what is added to it for a busy machine.
 const OPTIMIZED: (u32, Duration) = (10, Duration::from_secs(30));
 /// Threads that share counters can be a hundred times slower.
 const INSTRUMENTED: (u32, Duration) = (200, Duration::from_secs(300));
-
-/// How long the generic build took for each case, with the commands around its run.
-#[derive(Debug)]
-pub(super) struct GenericTimes {
-    pub generic: Digest,
-    pub cases: Vec<Duration>,
-}
 
 impl Workload {
     /// The recipe's `timeout`, or less once the generic build has shown what this case needs.

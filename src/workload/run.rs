@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use super::parts::{Kind, PartFiles};
-use super::{Case, Workload};
+use super::{Case, Conditions, Workload};
 use crate::builder::Variant;
 use crate::error::{At, Error, Result, failed, survivable};
 use crate::process::{Cmd, Ending, Limits, Outcome, RUN_FOLDER, Signal, free_memory, tail};
@@ -27,19 +27,6 @@ const GRACE: Duration = Duration::from_secs(10);
 
 /// The part of the output that `-o` names.
 const NAMED_OUTPUT: &str = "the file that it writes";
-
-/// What a run is for, beyond its output and its time.
-#[derive(Clone, Copy, Default)]
-pub struct Conditions<'a> {
-    /// Sends an instrumented variant's counts somewhere.
-    pub collect: &'a [(String, String)],
-    /// Gives the run the time of an instrumented one, though it needs no `collect`.
-    pub is_instrumented: bool,
-    /// Costs a millisecond, so timed runs go without.
-    pub exact_memory: bool,
-    /// Files outside the run's folders that are output if it writes them.
-    pub watch: &'a [PathBuf],
-}
 
 /// A finished run. Its files last as long as it does.
 pub struct Run<'a> {
@@ -325,5 +312,17 @@ impl Drop for Run<'_> {
     fn drop(&mut self) {
         let _ = files::remove(&self.folder);
         self.store.sweep();
+    }
+}
+
+impl Workload {
+    /// For a program: the folder into which `variant` compiled case number `index`.
+    pub fn emitted(&self, index: usize, variant: &Variant, store: &Store) -> Result<Option<PathBuf>> {
+        let Some(compile) = &self.compiled_by else { return Ok(None) };
+        let step = self.step(Key::new("emit").with(&compile.key).with(&index), variant, store, |folder| {
+            let run = compile.run(index, variant, store, Conditions::default())?.expected()?;
+            files::rename(&run.folder.join("out"), &folder.join("out"))
+        })?;
+        Ok(Some(step.folder.join("out")))
     }
 }

@@ -2,7 +2,8 @@
 
 use indexmap::IndexMap;
 
-use super::{Conditions, Run, Workload};
+use super::run::Run;
+use super::{Conditions, Workload};
 use crate::builder::Variant;
 use crate::error::{Error, Result, failed, survivable};
 use crate::process::Ending;

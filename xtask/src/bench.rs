@@ -56,7 +56,7 @@ pub fn run(names: &[String]) -> Result<()> {
         let cached =
             std::fs::read_dir(cache.unwrap_or_default().join("pgoforge")).into_iter().flatten().flatten();
         cached
-            .filter(|entry| entry.path().extension().is_some_and(|end| end == "o"))
+            .filter(|entry| entry.file_name().to_string_lossy().contains("malloc-"))
             .try_for_each(|entry| std::fs::remove_file(entry.path()))?;
         let table = subject(name, peers, &folder)?;
         std::fs::write(folder.join("figures.md"), &table)?;

@@ -10,8 +10,9 @@ pub const DEBIAN_LLVM: u32 = 22;
 const OLDER_RUST: &str = "1.95.0";
 
 /// LLVM 14 is Crystal's. Rust's own tools come from rustup.
-const FOR_TESTS: [&str; 30] = [
+const FOR_TESTS: [&str; 31] = [
     "build-essential",
+    "zlib1g-dev",
     "dpkg-dev",
     "git",
     "curl",

@@ -4,6 +4,7 @@
 //! or apply the profile and optimize it, and it is linked as the language would link it.
 
 mod crystal;
+mod linkage;
 mod route;
 mod zig;
 mod zig_link;
@@ -11,10 +12,6 @@ mod zig_link;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-
-pub use crystal::Crystal;
-use serde::{Deserialize, Serialize};
-pub use zig::Zig;
 
 use super::{BuildFolder, Builder, Made, Project, Task, Variant, ship, test_command};
 use crate::error::{Result, failed, survivable};
@@ -25,6 +22,10 @@ use crate::source::{Listing, Source};
 use crate::store::{Digest, Key, Step, Store, files};
 use crate::toolchain::{CCompiler, Missing, Package, Request, Survey, Swap, Toolchain, llvm};
 use route::Route;
+
+pub use crystal::Crystal;
+pub use linkage::Linkage;
+pub use zig::Zig;
 
 /// What sets one language apart. Commands run in the source.
 pub trait Language: Sync + Sized + 'static {
@@ -49,17 +50,6 @@ pub trait Language: Sync + Sized + 'static {
 
     /// Writes `probe.ll` and `probe.bc` in `folder`, for a program that does nothing.
     fn probe(compiler: Cmd, folder: &Path) -> Result<Cmd>;
-}
-
-/// How the language links its programs.
-#[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct Linkage {
-    /// What follows the objects on a C compiler's command line.
-    pub words: Vec<String>,
-    pub pie: bool,
-    /// Whether the program has its own entry point, and no libc.
-    #[serde(default)]
-    pub freestanding: bool,
 }
 
 pub struct Bitcode<L> {

@@ -1,46 +1,15 @@
-//! A project's integration tests, made to run any variant of its binaries.
+//! Compiling a project's integration tests.
 
 use std::path::PathBuf;
 
 use cargo_metadata::Message;
-use serde::{Deserialize, Serialize};
 
 use super::{Cargo, messages};
-use crate::builder::{BuildFolder, Variant};
+use crate::builder::{BuildFolder, Harness};
 use crate::error::{Result, usage};
-use crate::process::Cmd;
 use crate::recipe::CommandLine;
-use crate::store::{Key, files};
+use crate::store::Key;
 use crate::toolchain::Rustc;
-
-/// One compiled test file.
-#[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct Harness {
-    /// The program, then the test filters and options.
-    pub words: Vec<String>,
-    pub folder: PathBuf,
-    /// The paths at which the tests expect the project's binaries.
-    binaries: Vec<PathBuf>,
-}
-
-impl Harness {
-    pub fn command(&self, variant: &Variant) -> Result<Cmd> {
-        Ok(Cmd::from_words(&self.words).folder(&self.folder).hidden_env(self.aim_at(variant)?))
-    }
-
-    /// Points the tests at `variant`, and gives the variables that `cargo test` would set.
-    pub fn aim_at(&self, variant: &Variant) -> Result<Vec<(String, String)>> {
-        let mut env = vec![("CARGO_MANIFEST_DIR".into(), files::text_of(&self.folder))];
-        for binary in &self.binaries {
-            let name = files::name_of(binary);
-            if let Some(program) = variant.paths().iter().find(|program| program.ends_with(&name)) {
-                files::symlink(program, binary)?;
-            }
-            env.push((format!("CARGO_BIN_EXE_{name}"), files::text_of(binary)));
-        }
-        Ok(env)
-    }
-}
 
 pub(super) fn build(cargo: &Cargo, command: &CommandLine, folder: BuildFolder<'_>) -> Result<Vec<Harness>> {
     let mut halves = command.words()[2..].splitn(2, |word| word == "--");

@@ -13,15 +13,8 @@ use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-pub use cmake::Cmake;
-use leftovers::Pristine;
-pub use make::Make;
-pub use meson::Meson;
-use products::{check_whole, installed_root, programs_in, shipped_place};
-pub use script::Script;
-
-use super::tools::Tools;
-use super::{BuildFolder, Builder, Made, Project, Task, Variant, ship, test_command, variable};
+use super::tools::{Tools, variable};
+use super::{BuildFolder, Builder, Made, Project, Task, Variant, ship, test_command};
 use crate::error::{Error, Result, failed, usage};
 use crate::process::{Cmd, Log, cores, tail};
 use crate::recipe::{Build, CommandLine, Libc, Optimize, Origin, Places, Recipe, System};
@@ -29,6 +22,13 @@ use crate::shim::{CONFIGURING, ForC, Seen, Shims};
 use crate::source::{Listing, Source};
 use crate::store::{Key, Store, files};
 use crate::toolchain::{CCompiler, CompilerFlags, Missing, Request, Survey, debian_triple, version_of};
+use leftovers::Pristine;
+use products::{check_whole, installed_root, programs_in, shipped_place};
+
+pub use cmake::Cmake;
+pub use make::Make;
+pub use meson::Meson;
+pub use script::Script;
 
 /// What sets one C build system apart from the others.
 pub trait Steps: Sync + 'static {

@@ -1,7 +1,7 @@
 //! Where `instrument` and `optimize` leave a run, and pack what it has made.
 
 use super::archives::{INSTRUMENTED, Instrumented, NOTES, OPTIMIZED, Optimized, Packed, PackedOutcome};
-use crate::error::{Result, usage};
+use crate::error::{Error, Result, usage};
 use crate::pipeline::basis::Basis;
 use crate::pipeline::outcome::Outcome;
 use crate::pipeline::subject::Subject;
@@ -60,7 +60,11 @@ pub fn pack_optimized(
     record: &mut Record,
 ) -> Result<()> {
     let mut second = record.clone();
-    let fallback = fallback(&mut second)?.map(|outcome| (outcome, second));
+    let fallback = match fallback(&mut second) {
+        // The result itself may never need it.
+        Err(Error::Gate(_) | Error::Failed(_)) => None,
+        made => made?.map(|outcome| (outcome, second)),
+    };
     let (mut outcomes, mut packed) = (Vec::new(), Vec::new());
     for (outcome, mut record) in [(outcome, record.clone())].into_iter().chain(fallback) {
         publish::note_flags(&workspace.settings.flags, record.published.get_or_insert_default())?;

@@ -1,9 +1,10 @@
 //! A report's account of the build: its factors, its profile, and the releases before it.
 
-use super::{Section, shown, table};
+use super::parts::{Section, shown, table};
 use crate::record::{FactorFacts, HotFunction, ProfileFacts, Record, Release};
+use crate::report::block::Block;
 use crate::report::chart::{self, Line};
-use crate::report::{Block, bytes, percent};
+use crate::report::{bytes, percent};
 
 pub(super) fn summary(record: &Record) -> Vec<String> {
     let mut lines: Vec<_> =

@@ -1,9 +1,11 @@
 //! A report's sweeps, studies and bisections.
 
-use super::{Section, shown, speed, table};
+use super::parts::{Section, shown, table};
+use super::speed;
 use crate::record::{Bisection, Change, Combination, Cost, Effect, Growth, Record, Study, Sweep};
+use crate::report::block::Block;
 use crate::report::chart::{self, Line};
-use crate::report::{Block, bytes, seconds};
+use crate::report::{bytes, seconds};
 
 pub(super) fn headline(record: &Record) -> Vec<String> {
     let sweeps = record.sweeps.iter().map(finding);

@@ -2,15 +2,15 @@
 
 mod build;
 mod lab;
+mod parts;
 mod speed;
 
-pub(super) use build::releases;
-
-use super::{Block, bytes, chart, seconds};
+use super::{bytes, chart, seconds};
 use crate::record::Record;
+use crate::report::block::Block;
+use parts::table;
 
-/// A heading, and what stands under it.
-type Section = (String, Vec<Block>);
+pub(super) use build::releases;
 
 pub(super) fn title(record: &Record) -> String {
     let subject = record
@@ -70,14 +70,6 @@ fn notes(record: &Record) -> Vec<String> {
     let waived =
         record.gates.iter().flat_map(|gate| &gate.waived).map(|finding| format!("Waived: {finding}"));
     waived.chain(record.notes.iter().cloned()).collect()
-}
-
-fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Block {
-    Block::Table([header.map(String::from)].into_iter().chain(rows).map(Vec::from).collect())
-}
-
-fn shown(value: Option<impl ToString>) -> String {
-    value.map(|value| value.to_string()).unwrap_or_default()
 }
 
 fn headline(record: &Record) -> Vec<String> {

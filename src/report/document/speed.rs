@@ -1,8 +1,9 @@
 //! A report's timings: variants, phases, compiled programs and modes.
 
-use super::{Section, shown, table};
+use super::parts::{Section, shown, table};
 use crate::record::{Benchmark, Comparison, Cost, Record, Verdict, Volume, WorkloadResult};
-use crate::report::{Block, bytes, chart, seconds};
+use crate::report::block::Block;
+use crate::report::{bytes, chart, seconds};
 
 /// A run's further comparisons only say how its gain divides.
 fn foremost<'a>(record: &Record, benchmark: &'a Benchmark) -> &'a [Comparison] {

@@ -39,9 +39,9 @@ fn obey() -> io::Result<i32> {
     wire::send(&socket, &[me.into(), env::current_dir()?.into()])?;
     wire::send(&socket, &args)?;
     wire::send(&socket, &Vec::from_iter(env::vars_os().flat_map(<[OsString; 2]>::from)))?;
-    let mut orders = BufReader::new(&socket);
+    let mut answers = BufReader::new(&socket);
     loop {
-        let [verb, stdout, stderr, rest @ ..] = &wire::receive(&mut orders)?[..] else {
+        let [verb, stdout, stderr, rest @ ..] = &wire::receive(&mut answers)?[..] else {
             return Err(io::ErrorKind::InvalidData.into());
         };
         let first = rest.first().cloned().unwrap_or_default();
@@ -52,7 +52,7 @@ fn obey() -> io::Result<i32> {
         }
         let mut tool = Command::new(first);
         tool.args(rest.iter().skip(1));
-        tool.envs(wire::receive(&mut orders)?.as_chunks().0.iter().map(|[name, value]| (name, value)));
+        tool.envs(wire::receive(&mut answers)?.as_chunks().0.iter().map(|[name, value]| (name, value)));
         let status = if verb == wire::BECOME {
             return Err(tool.args(args).exec());
         } else if verb == wire::INSTEAD {

@@ -29,7 +29,7 @@ pub fn parse(bytes: &[u8]) -> Result<Elf<'_>> {
     file.ok_or_else(other_processor)
 }
 
-pub fn other_processor() -> Error {
+fn other_processor() -> Error {
     failed!("only x86-64 code can be checked for what BOLT would break")
 }
 

@@ -51,11 +51,13 @@ impl Bolt {
         Ok(Err(Missing::new(Package::Bolt, problem)))
     }
 
+    /// Whether it is used on programs for `target`.
+    pub fn can_rewrite(target: &str) -> bool {
+        target.starts_with("x86_64")
+    }
+
     /// The objects and flags that the link of BOLT's input needs. It must also keep its symbols.
     pub fn link_additions(cc: &CCompiler, store: &Store) -> Result<(Vec<PathBuf>, Vec<String>)> {
-        if !cc.target.starts_with("x86_64") {
-            return Err(layout::other_processor());
-        }
         // A linker marks its output for CET only if every object is marked.
         let note =
             cc.object(&layout::spare_note_source(), &strings(["-fcf-protection=full", "-fno-lto"]), store)?;
