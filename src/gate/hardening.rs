@@ -60,7 +60,7 @@ pub(super) fn findings(evidence: &Evidence<'_>) -> Vec<Finding> {
             if is_final { lost_protections(&theirs, &ours) } else { Default::default() };
         let losses = [
             ("pie", old.pie && !new.pie && asked.pie, "is not position-independent".into()),
-            ("relro", is_final && new.relro < old.relro, "has less RELRO".into()),
+            ("relro", new.relro < old.relro, "has less RELRO".into()),
             (
                 "executable-stack",
                 new.executable_stack && !old.executable_stack,

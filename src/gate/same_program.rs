@@ -172,8 +172,9 @@ fn compare(
         .then(|| format!("has {} constructors, where it should have {}", is.constructors, expected.end()));
 
     let is_changed = |(name, size): &(&String, &Option<u64>)| {
-        is.sections.get(*name) != Some(size)
-            && !(changes_libc && (*name == ".note.ABI-tag" || name.starts_with("__libc")))
+        // glibc's own tables follow the parts of it that a static program happens to use.
+        let is_libcs = name.starts_with("__libc") || changes_libc && *name == ".note.ABI-tag";
+        is.sections.get(*name) != Some(size) && !is_libcs
     };
     let sections = list(was.sections.iter().filter(is_changed).map(|(name, _)| name));
     let (old, new) = (&old.binary, &new.binary);

@@ -81,7 +81,7 @@ fn the_projects_pinned_toolchain_is_used() {
 
 #[test]
 fn paths_may_hold_spaces_percent_signs_and_any_letters() {
-    let project = Project::named("my %p 100% größe 名").rust("");
+    let project = Project::named("my %p 100% größe 名").rust("").with_own_cache();
     project.write("in put%m.txt", "x");
     project
         .run("--train \"{bin} 'in put%m.txt'\" --set optimize.bolt=on --set optimize.function-order=on")

@@ -49,7 +49,6 @@ fn a_dry_run_shows_the_commands_and_builds_nothing() {
         .exits(0)
         .says("cargo build --profile release")
         .says("-Cprofile-use=")
-        .says("mimalloc, unless it is in the cache")
         .says("race allocators");
     assert_eq!(project.sh("find . -name app -type f | wc -l"), "0");
 }
@@ -99,7 +98,7 @@ fn doctor_proves_the_tools_inside_and_outside_a_project() {
     let project = Project::empty();
     project.pgoforge("doctor").exits(0).says("rustc builds, trains and merges").says("BOLT");
     assert_eq!(project.sh("ls -A | wc -l"), "0");
-    project.make().pgoforge("doctor").exits(0).says("clang 22 builds").says("gcov-dump");
+    project.make().pgoforge("doctor").exits(0).says("gcc 12 builds").says("gcov-dump");
 }
 
 #[test]

@@ -9,7 +9,7 @@ fn reason<'a>(record: &'a serde_json::Value, factor: &str) -> &'a str {
 
 #[test]
 fn an_allocator_is_built_once_for_all_of_a_users_projects() {
-    let project = Project::empty().make();
+    let project = Project::empty().make().with_own_cache();
     for work in ["first", "second"] {
         project
             .run(&format!("--train {{bin}} --work-dir ../{work} --set optimize.allocator=mimalloc"))

@@ -115,6 +115,31 @@ impl Project {
         self.c()
     }
 
+    /// Has a C project built by a gcc that lists, for [`Project::compiled`], each source that it compiles.
+    /// It waits at a source for as long as `../hold-NAME` is there, and says so in `../held`.
+    pub fn watched(self) -> Self {
+        let up = self.root.parent().unwrap().display();
+        let list = format!(
+            "case \" $* \" in *' -MD '*) for arg; do case $arg in *.c) name=${{arg##*/}}\n\
+             while [ -e {up}/hold-$name ]; do : > {up}/held; sleep 0.02; done; echo $name >> {up}/compiled;; esac; done;; esac"
+        );
+        let gcc = self.sh("command -v gcc");
+        self.script("../tools/gcc", &format!("{list}\nexec {gcc} \"$@\""));
+        let path = format!("{up}/tools:{}", std::env::var("PATH").unwrap());
+        self.with_env("PATH", path)
+    }
+
+    /// The sources that were compiled since the last call, in order of name.
+    pub fn compiled(&self) -> String {
+        self.sh("touch ../compiled; sort ../compiled | xargs; rm ../compiled")
+    }
+
+    /// With a user's cache of its own, in `../cache`.
+    pub fn with_own_cache(self) -> Self {
+        let cache = self.folder.path().join("cache");
+        self.with_env("XDG_CACHE_HOME", cache.display())
+    }
+
     pub fn with_env(mut self, name: &str, value: impl ToString) -> Self {
         self.env.push((name.into(), value.to_string()));
         self
@@ -158,7 +183,8 @@ impl Project {
             command.env_remove(inherited);
         }
         command.args(shell_words::split(line).unwrap()).current_dir(&self.root);
-        command.env("XDG_CACHE_HOME", self.folder.path().join("cache")).envs(self.env.clone());
+        // The tests share their allocators, as one user's projects do.
+        command.env("XDG_CACHE_HOME", concat!(env!("CARGO_TARGET_TMPDIR"), "/cache")).envs(self.env.clone());
         command
     }
 

@@ -140,7 +140,8 @@ fn what_a_workload_adds_to_the_source_is_no_change_to_it_and_its_log_is_no_outpu
     project.pgoforge("package --out dist").exits(0);
     assert!(builds(&project.run("").published()).is_empty());
     project.write("pgoforge.toml", "[[train]]\nrun = '{bin}'");
-    assert!(!builds(&project.run("").says("has changed").published()).is_empty());
+    let source = |record: serde_json::Value| record["subject"]["source_digest"].clone();
+    assert_ne!(source(project.run("").published()), source(record));
 }
 
 #[test]

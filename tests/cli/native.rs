@@ -18,17 +18,6 @@ fn with_each_compiler(project: &Project, args: &str) {
 }
 
 #[test]
-fn the_projects_own_gcc_takes_over_where_clang_is_slower() {
-    let project = Project::empty().make();
-    let timed = "#ifdef __clang__\nputs(\"ms=120\");\n#else\nputs(\"ms=100\");\n#endif\nreturn 0;";
-    project.write("main.c", &C_MAIN.replace("return 0;", &format!("\n{timed}")));
-    project.write("pgoforge.toml", "[[train]]\nrun = '{bin}'\ntime = 'ms=(?<ms>.*)'");
-    let record =
-        project.run("--set gate.max-slowdown=3%").says("runs the training work at 0.833x").published();
-    assert!(record["tools"]["gcc"].is_string());
-}
-
-#[test]
 fn a_build_that_ignores_its_errors_and_makes_nothing_shows_its_log() {
     let project = Project::empty();
     project.write("Makefile", "all:\n\t-absent-compiler main.c\n");
@@ -49,7 +38,7 @@ fn a_makefile_that_sets_its_own_compiler_is_profiled_in_a_copy() {
 
 #[test]
 fn cmake_projects_are_profiled_with_debug_information_too() {
-    let project = Project::named("with space").c();
+    let project = Project::named("with space").c().with_own_cache();
     project.write("CMakeLists.txt", "cmake_minimum_required(VERSION 3.13)\nproject(app C)\nadd_compile_options(-g)\nadd_library(work STATIC lib/work.c)\nadd_executable(app main.c)\ntarget_link_libraries(app work)\n");
     with_each_compiler(&project, "--set optimize.bolt=on");
 }
@@ -87,16 +76,6 @@ fn thin_lto_and_context_sensitive_pgo_apply_all_their_counts() {
     let project = Project::empty().make();
     let record = project.run("--train {bin} --set optimize.lto=thin --set optimize.context-sensitive=true --set optimize.function-order=on").published();
     assert_eq!(builds(&record), ["generic", "instrumented", "context-sensitive", "optimized"]);
-}
-
-#[test]
-fn the_projects_own_compiler_takes_over_when_clang_cannot_build_it() {
-    let project = Project::empty().make();
-    project.append("main.c", "#ifdef __clang__\n#error gcc only\n#endif\n");
-    let record =
-        project.run("--train {bin} --train '{bin} less'").says("was tried first, and given up").published();
-    assert!(record["pin"].as_str().unwrap().contains("compiler = \"own\""));
-    project.run("--train {bin} --set optimize.compiler=clang").exits(3).says("gcc only").says("log: ");
 }
 
 #[test]

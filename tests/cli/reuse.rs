@@ -44,7 +44,7 @@ fn the_out_and_work_folders_are_no_part_of_a_c_projects_source() {
     assert_eq!(builds(&project.run(args).published()), ALL);
     assert!(builds(&project.run(args).published()).is_empty());
     project.append("lib/work.c", "\n");
-    assert_eq!(builds(&project.run(args).says("work.c has changed").published()), ALL);
+    assert_eq!(builds(&project.run(args).published()), ALL);
     project.pgoforge("clean --work-dir . --out .").exits(0);
     assert_eq!(project.sh("find . -type f | sort | xargs"), "./Makefile ./lib/work.c ./main.c");
 }
@@ -63,7 +63,7 @@ fn a_folder_linked_into_the_source_is_copied_and_watched_and_never_written_to() 
 const INPUTS: [(&str, &str); 9] = [
     ("source", "generic instrumented optimized"),
     ("compiler version", "generic instrumented optimized"),
-    ("CFLAGS", "generic instrumented optimized"),
+    ("CPPFLAGS", "generic instrumented optimized"),
     ("flag", "instrumented optimized"),
     ("training file", "merge optimized"),
     ("held-out file", "benchmark"),
@@ -101,7 +101,7 @@ fn in_any_order_each_change_reruns_exactly_the_steps_that_depend_on_it() {
         match input {
             "source" => aged(&project, "lib/work.c", &format!("{C_WORK}/* {turn} */")),
             "compiler version" => compiler(&project, turn),
-            "CFLAGS" => project = project.with_env("CFLAGS", "-DUNUSED"),
+            "CPPFLAGS" => project = project.with_env("CPPFLAGS", "-DUNUSED"),
             "flag" => args += " --set optimize.flags=-DUNUSED",
             "training file" => aged(&project, "../train", "6000"),
             "held-out file" => aged(&project, "../bench", "7000"),

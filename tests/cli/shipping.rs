@@ -85,13 +85,13 @@ fn gccs_profile_applies_in_another_folder_though_cmake_spells_paths_in_full() {
 #[test]
 fn a_bad_bundle_is_refused_with_the_cause_and_writes_nothing_outside() {
     let project = Project::empty().make();
-    project.run(WORK).published();
+    project.run(&format!("{WORK} --set optimize.compiler=clang")).published();
     let repack = |edit: &str| {
         format!(
             "rm -rf ../x; mkdir ../x; tar xf dist/profile.tar.gz -C ../x; (cd ../x; {edit}); tar czf ../bad.tar.gz -C ../x ."
         )
     };
-    let forge = |entry: &str| {
+    let crafted = |entry: &str| {
         format!(
             "python3 -c \"import tarfile,io; t=tarfile.open('../bad.tar.gz','w:gz'); i=tarfile.TarInfo(); {entry}; t.fileobj.close()\""
         )
@@ -105,9 +105,9 @@ fn a_bad_bundle_is_refused_with_the_cause_and_writes_nothing_outside() {
         (repack("rm profile"), "profile does not match"),
         (repack("sed -i 's/\"format\": 1/\"format\": 7/' bundle.json"), "needs a newer pgoforge"),
         (repack("ln -s .. bolt"), "is a link"),
-        (forge("i.name='../../../../../../escaped'; t.addfile(i)"), "points outside its folder"),
-        (forge(&format!("i.name='{}'; t.addfile(i)", outside.display())), "points outside its folder"),
-        (forge("i.name='profile'; i.size=5<<30; t.fileobj.write(i.tobuf())"), "more than 4.0 GiB"),
+        (crafted("i.name='../../../../../../escaped'; t.addfile(i)"), "points outside its folder"),
+        (crafted(&format!("i.name='{}'; t.addfile(i)", outside.display())), "points outside its folder"),
+        (crafted("i.name='profile'; i.size=5<<30; t.fileobj.write(i.tobuf())"), "more than 4.0 GiB"),
         ("rm ../bad.tar.gz".into(), "no such file"),
     ];
     for (make, cause) in cases {

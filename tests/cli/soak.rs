@@ -10,7 +10,6 @@ use crate::fixture::*;
 
 const ARGS: &str = "--train {bin} --bench '{bin} less' --set optimize.allocator=mimalloc --set optimize.bolt=on \
                     --set history.path=../history";
-/// More than the store keeps, so that every turn has every stage to do.
 const VERSIONS: usize = 5;
 
 fn marked(mark: &str) -> usize {
@@ -36,13 +35,14 @@ fn an_interrupted_run_harms_nothing_and_the_next_gives_what_an_undisturbed_one_d
         (project.run(ARGS).says("build optimized").exits(0).stderr().matches(" start ").count(), result())
     };
     let expected: Vec<_> = (0..VERSIONS.min(turns + 1)).map(undisturbed).collect();
-    project.sh("find .pgoforge/store/steps -name tree | xargs dirname | xargs rm -r");
 
     let mut rng = rand_chacha::ChaCha8Rng::seed_from_u64(1);
     let mut stopped = std::collections::BTreeMap::<String, usize>::new();
     for turn in 0..turns {
         let before = project.sh("cksum dist/bin/app dist/*.*");
         become_version(turn);
+        // Every turn has every stage to do.
+        project.sh("rm -r .pgoforge/store/steps");
         let mut run =
             project.quick("run", ARGS).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(run.stderr.take().unwrap())

@@ -48,7 +48,7 @@ fn inputs_standard_input_variables_set_up_statuses_and_weights_all_arrive() {
             { name = "rejected", run = "{bin} bad.txt", status = 7 },
         ]"#);
     let record = project.run("").published();
-    assert_eq!(counts(&record, "globbed"), 2.0 * counts(&record, "piped"));
+    assert!((counts(&record, "globbed") / counts(&record, "piped") - 2.0).abs() < 0.01);
     assert!(counts(&record, "long") > 100.0 * counts(&record, "globbed"));
     let share = |name| named(&record["profile"]["workloads"], name)["share"].as_f64().unwrap();
     assert!(

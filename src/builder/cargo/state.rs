@@ -55,6 +55,11 @@ impl Cargo {
         let stamp = folder.path("target").join(STATE);
         if files::read_json(&stamp).as_ref() != Some(&tools) {
             ["target", "variants"].iter().try_for_each(|name| files::remove(&folder.path(name)))?;
+            // Cargo cleans only a folder that has this, and writes it only in one that it makes itself.
+            files::write(
+                &stamp.with_file_name("CACHEDIR.TAG"),
+                "Signature: 8a477f597d28d172789f06886806bc55\n",
+            )?;
             files::write_json(&stamp, &tools)?;
         }
 

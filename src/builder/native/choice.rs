@@ -1,22 +1,26 @@
 //! Which compiler profiles a C project: its own, unless the recipe names another.
 
 use crate::error::{Result, usage};
-use crate::recipe::{CompilerKind, Optimize};
+use crate::recipe::{CompilerKind, Optimize, Switch};
 use crate::store::Store;
 use crate::toolchain::{CCompiler, Family, Missing, Toolchain, is_foreign};
 
 /// Another compiler may take other branches of an `#if`, or evaluate arguments in another order. Nothing
-/// can show that it does not, so `auto` keeps the project's `own`.
+/// can show that it does not, so `auto` keeps the project's `own`, unless the recipe asks for what only
+/// clang can give.
 pub(super) fn toolchain(
     own: &CCompiler,
     optimize: &Optimize,
     store: &Store,
 ) -> Result<Result<Toolchain, Missing>> {
     let (kind, major) = (optimize.compiler.kind, optimize.compiler.major);
+    // The two link options are lld's, which cannot do gcc's LTO.
+    let needs_clang =
+        optimize.context_sensitive || [optimize.function_order, optimize.fold_code].contains(&Switch::On);
     let family = match kind {
         CompilerKind::Clang => Family::Clang,
         CompilerKind::Gcc => Family::Gcc,
-        CompilerKind::Auto if optimize.context_sensitive => Family::Clang,
+        CompilerKind::Auto if needs_clang => Family::Clang,
         CompilerKind::Auto | CompilerKind::Own => own.family,
     };
     if optimize.context_sensitive && family == Family::Gcc {
