@@ -178,19 +178,20 @@ fn compare(
     };
     let sections = list(was.sections.iter().filter(is_changed).map(|(name, _)| name));
     let (old, new) = (&old.binary, &new.binary);
-    let differs =
-        |what: &str, was: String, is: String| (was != is).then(|| format!("has {what} {is}, and not {was}"));
+    let differs = |what: &str, was: String, is: String| {
+        (was != is).then(|| format!("has {is} as {what}, where the project's own build has {was}"))
+    };
     let shown = |text: &Option<String>| text.as_ref().map_or("none".into(), |text| format!("`{text}`"));
     let all = [
         ("libc", other_libc, BY_COMPILER),
         ("libraries", lost_libraries.map(|names| format!("no longer loads {names}")), BY_LINK),
         ("exports", lost_exports.map(|names| format!("no longer exports {names}")), BY_LTO),
         ("exports", new_exports.map(|names| format!("also exports {names}")), BY_LINK),
-        ("exports", differs("the library name", shown(&old.soname), shown(&new.soname)), BY_LINK),
+        ("exports", differs("its library name", shown(&old.soname), shown(&new.soname)), BY_LINK),
         ("constructors", constructors, BY_LINK),
         ("sections", sections.map(|names| format!("has lost or changed the section {names}")), BY_LTO),
-        ("run-path", differs("the run path", shown(&old.runpath), shown(&new.runpath)), BY_LINK),
-        ("stack", differs("the stack size", old.stack_size.to_string(), new.stack_size.to_string()), BY_LINK),
+        ("run-path", differs("its run path", shown(&old.runpath), shown(&new.runpath)), BY_LINK),
+        ("stack", differs("its stack size", old.stack_size.to_string(), new.stack_size.to_string()), BY_LINK),
     ];
     all.into_iter().filter_map(|(kind, detail, remedy)| Some((kind, detail?, remedy))).collect()
 }

@@ -57,7 +57,10 @@ impl<'a> Wanted<'a> {
             args.extend(flags.compile.iter().chain(&flags.lto).cloned());
         }
         args.extend(flags.link.iter().cloned());
-        let is_static = args.iter().any(|arg| arg.starts_with("-static") && !arg.starts_with("-static-lib"));
+        // GNU's tools damage the section in which clang lists an object's hot calls, and lld then refuses it.
+        let may_be_damaged = shims.plan.rewrites_objects() && has_lld(&args);
+        args.extend(may_be_damaged.then(|| "-Wl,--no-call-graph-profile-sort".into()));
+        let is_static = args.iter().any(|arg| ["-static", "--static", "-static-pie"].contains(&arg.as_str()));
         if let Some(needed) =
             shims.plan.libraries.get(&caller.folder.join(&self.output)).filter(|_| !is_static)
         {

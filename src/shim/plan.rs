@@ -78,6 +78,11 @@ impl Plan {
         })
     }
 
+    /// Whether other tools may change an object on its way to a link.
+    pub(super) fn rewrites_objects(&self) -> bool {
+        self.compiles.values().any(|treatment| *treatment == Treatment::WithoutLto)
+    }
+
     /// For a build whose links are all made for real, because the project's tests are among them.
     pub fn with_every_link(&self) -> Self {
         Self { throwaway: BTreeMap::new(), knows_all: self.is_complete, ..self.clone() }

@@ -7,10 +7,10 @@ fn said(project: &Project, finished: &Finished) -> String {
     let root = project.root.display().to_string();
     let text = (finished.stderr() + &finished.stdout()).replace(&root, "PROJECT");
     let replaced = [
-        (r"(?m)^ +(start|reused|checked|[\d.]+ m?s)  .*\n", ""),
+        (r"(?m)^ +(start|reused|[\d.]+ m?s)  .*\n", ""),
         (r"[\d.]+ [KM]iB", "SIZE"),
         (r"gcc \d+", "gcc N"),
-        (r"(?m)^(  \| ).*error: .*(\n  \| .*)*", "$1COMPILER'S MESSAGE"),
+        (r"-j\d+", "-jN"),
     ];
     replaced
         .iter()
@@ -47,7 +47,7 @@ fn a_failed_build() {
     let project = clocked();
     project.write("Makefile", "app:\n\t@echo no such luck; exit 7\n");
     let failed = project.pgoforge("run").exits(3);
-    insta::assert_snapshot!(regex::Regex::new(r"-j\d+").unwrap().replace(&said(&project, &failed), "-jN"));
+    insta::assert_snapshot!(said(&project, &failed));
 }
 
 #[test]
