@@ -68,6 +68,7 @@ fn imports(root: &Path) -> Result<Graph> {
         homes.extend(word.captures_iter(&found[2]).map(|name| (name[1].to_string(), found[1].to_string())));
     }
     let body = import.replace_all(&text, "");
+    let body = Regex::new(r#"mod \w+;|"\w[^"\n]*""#)?.replace_all(&body, "\"\"");
     let used = word.captures_iter(&body).filter_map(|found| match found.get(2) {
         Some(_) if modules.contains(&found[1]) => Some(found[1].to_string()),
         // These declare a variant or a field of the same name.
