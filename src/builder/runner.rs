@@ -32,6 +32,9 @@ pub struct Runner {
 }
 
 impl Runner {
+    pub fn is_none(&self) -> bool {
+        self.words.is_empty()
+    }
     /// The recipe's runner, or else the build system's, or else qemu-user for another processor's `target`.
     pub fn find(build: &Build, target: &str, configured: Option<&[String]>) -> Result<Self> {
         let named = build.runner.as_ref().map(|line| line.words()).or(configured).map(<[String]>::to_vec);

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::kind::{Choice, Effect, Factor, FinalBuild, Offer, Program, Unfit, c_compiler};
+use super::kind::{Choice, Effect, Factor, FinalBuild, INVASIVE, Offer, Program, Unfit, c_compiler};
 use crate::builder::Project;
 use crate::error::Result;
 use crate::profile::bundle::Bundle;
@@ -38,6 +38,14 @@ fn has_c(project: &Project, program: &Program<'_>) -> bool {
 }
 
 impl Factor for Allocator {
+    fn risk(&self) -> f64 {
+        INVASIVE
+    }
+
+    fn asks_for_huge_pages(&self) -> bool {
+        true
+    }
+
     fn value(&self) -> String {
         self.to_string()
     }

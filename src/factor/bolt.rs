@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use super::kind::{Choice, Effect, Factor, FinalBuild, Offer, Program, Unfit, c_compiler};
+use super::kind::{Choice, Effect, Factor, FinalBuild, INVASIVE, Offer, Program, Unfit, c_compiler};
 use crate::builder::{Edits, Project, Variant};
 use crate::error::{Result, failed};
 use crate::profile::bolt::{self, Edges};
@@ -31,6 +31,10 @@ impl fmt::Display for Reordering {
 }
 
 impl Factor for Reordering {
+    fn risk(&self) -> f64 {
+        INVASIVE
+    }
+
     fn check_tools(&self, _: &Project) -> Result<()> {
         Bolt::find()?.map(drop).map_err(Missing::into_error)
     }

@@ -24,6 +24,10 @@ impl fmt::Display for HugePages {
 }
 
 impl Factor for HugePages {
+    fn asks_for_huge_pages(&self) -> bool {
+        true
+    }
+
     fn precondition(&self, _: &FinalBuild<'_>, program: &Program<'_>) -> Result<Option<Unfit>> {
         let has_use = program.binary.text_size >= HUGE_PAGE || collector::is_used_by(&program.path);
         Unfit::unless(has_use, "its code would not fill one huge page")

@@ -15,6 +15,9 @@ use crate::toolchain::elf::Binary;
 use crate::toolchain::{CCompiler, Profiler};
 use crate::workload::Workload;
 
+/// The risk of a factor that adds code of its own to a program, or rewrites what the compiler made.
+pub(super) const INVASIVE: f64 = 0.008;
+
 /// One way to change a link. It is shown by the name that reports and bundles give it.
 pub trait Factor: fmt::Display + Send + Sync {
     /// The value of its key that asks for it.
@@ -26,6 +29,15 @@ pub trait Factor: fmt::Display + Send + Sync {
     /// `program` while none is built.
     fn concerns(&self, _recipe: &Recipe, _project: &Project, _program: Option<&Path>) -> bool {
         true
+    }
+
+    /// The share of speed that it must be expected to bring, for the chance that it breaks something unseen.
+    fn risk(&self) -> f64 {
+        0.003
+    }
+
+    fn asks_for_huge_pages(&self) -> bool {
+        false
     }
 
     /// Fails if a tool that it needs is missing.

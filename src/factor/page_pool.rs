@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
-use super::kind::{Choice, Effect, Factor, FinalBuild, Offer, Program, Unfit, c_compiler};
+use super::kind::{Choice, Effect, Factor, FinalBuild, INVASIVE, Offer, Program, Unfit, c_compiler};
 use crate::builder::Project;
 use crate::error::Result;
 use crate::recipe::{Optimize, Recipe, System};
@@ -27,6 +27,14 @@ impl fmt::Display for PagePool {
 }
 
 impl Factor for PagePool {
+    fn risk(&self) -> f64 {
+        INVASIVE
+    }
+
+    fn asks_for_huge_pages(&self) -> bool {
+        true
+    }
+
     fn concerns(&self, _: &Recipe, project: &Project, _: Option<&Path>) -> bool {
         project.system == System::Zig
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use super::kind::{Choice, Effect, Factor, FinalBuild, Notice, Offer, Program, Unfit, c_compiler};
+use super::kind::{Choice, Effect, Factor, FinalBuild, INVASIVE, Notice, Offer, Program, Unfit, c_compiler};
 use crate::builder::Project;
 use crate::error::{Result, survivable};
 use crate::process::Cmd;
@@ -89,6 +89,10 @@ fn notices(words: &BTreeMap<String, Vec<String>>) -> Result<Vec<(PathBuf, Option
 }
 
 impl Factor for StaticLibraries {
+    fn risk(&self) -> f64 {
+        INVASIVE
+    }
+
     fn concerns(&self, recipe: &Recipe, _: &Project, _: Option<&Path>) -> bool {
         !recipe.optimize.static_links.is_empty()
     }

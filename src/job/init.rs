@@ -9,8 +9,9 @@ use minijinja::value::Serde;
 use minijinja::{Environment, context};
 
 use crate::error::{At, Result, usage};
-use crate::pipeline::Settings;
+use crate::pipeline::{Settings, suggest};
 use crate::recipe::{FILE_NAME, settings_table};
+use crate::source::Source;
 use crate::store::files;
 
 /// A file that [`Job::init`](super::Job::init) can write.
@@ -44,7 +45,15 @@ pub(super) fn write(settings: &Settings, scaffold: Scaffold) -> Result<PathBuf> 
         let lines: String = kept.map(|(own, value)| format!("{} = {value}\n", key(own))).collect();
         set.insert(name, lines);
     }
-    let values = context!(set => Serde(&set), bins => quoted(&flags.bin), train => quoted(&flags.train), bench => quoted(&flags.bench),
+    let is_here = recipe.source.is_local() && recipe.source.path.is_none();
+    let root = recipe
+        .source
+        .is_local()
+        .then(|| Source::local(&recipe.source, &recipe.folder, &recipe.origin.at("source")));
+    let shown = if is_here { "" } else { "{source}" };
+    let found = root.into_iter().flatten().flat_map(|source| suggest::training(&source.root, shown.as_ref()));
+    let suggested = Vec::from_iter(found.map(|own| own.inputs.map(|pattern| quoted(&[pattern]).concat())));
+    let values = context!(suggested => Serde(&suggested),set => Serde(&set), bins => quoted(&flags.bin), train => quoted(&flags.train), bench => quoted(&flags.bench),
         is_cargo => is_cargo, version => env!("CARGO_PKG_VERSION"));
     let (name, template) = match scaffold {
         Scaffold::Recipe => (FILE_NAME, include_str!("scaffold/recipe.toml.jinja")),

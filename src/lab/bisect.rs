@@ -191,7 +191,7 @@ impl Search<'_> {
         times: u32,
         is_clear: impl Fn(&Samples) -> bool,
     ) -> Result<Samples> {
-        let (budget, store) = (self.workspace.recipe.measure.time.0, &self.workspace.store);
+        let (budget, store) = (self.workspace.recipe.measure.time(), &self.workspace.store);
         let variants = pair.map(|index| self.variant(index));
         let stage =
             format!("{why}: {} against {}, on {}", variants[1].name, variants[0].name, workload.name());

@@ -108,7 +108,7 @@ fn sweep(workspace: &Workspace, spec: &WorkloadSpec, variant: &Variant, runner: 
 
 /// A size gets a tenth of `measure.time`, and at least three runs unless one outlasts half of it.
 fn time(workspace: &Workspace, workload: &Workload, variant: &Variant) -> Result<Result<Series, Halt>> {
-    let budget = workspace.recipe.measure.time.0;
+    let budget = workspace.recipe.measure.time();
     let mut pairs = Pairs::new(vec![(workload, variant)], &workspace.store, budget / 100);
     let mut outcome = pairs.warm_up()?;
     let began = pairs.spent;
@@ -121,7 +121,7 @@ fn time(workspace: &Workspace, workload: &Workload, variant: &Variant) -> Result
         }
         outcome = pairs.play(&[true], false)?.map(drop);
     }
-    Ok(outcome.map(|()| pairs.samples.0.remove(0)))
+    Ok(outcome.map(|()| pairs.samples.sides.remove(0)))
 }
 
 /// Sizes are timed one after another and not in pairs, so drift adds an error that their own spread does not show.

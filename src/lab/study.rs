@@ -92,11 +92,10 @@ pub fn study(workspace: &Workspace, record: &mut Record) -> Result<()> {
     }
 
     // Every combination gets the time that one candidate gets in a comparison.
-    let mut settings = recipe.measure.clone();
-    settings.time.0 *= variants.len().div_ceil(4) as u32;
+    let budget = recipe.measure.time() * variants.len().div_ceil(4) as u32;
     let time = |workload| {
         store.events.stage(&format!("benchmark {}", crate::workload::Workload::name(workload)), || {
-            measure::sample(measure::sides(workload, &variants), &settings, store)
+            measure::sample(measure::sides(workload, &variants), budget, recipe.measure.precision.0, store)
         })
     };
     let samples = workloads.iter().copied().map(time).collect::<Result<Vec<_>>>()?;
@@ -170,7 +169,7 @@ fn analyse(factors: &[Factor<'_>], rows: &[Row], samples: &[Samples]) -> Study {
     let overall = |of: &dyn Fn(usize) -> Estimate| {
         Estimate::mean(&(0..samples.len()).map(|index| (of(index), 1.0)).collect::<Vec<_>>())
     };
-    let speeds: Vec<_> = samples.iter().map(|samples| design::speeds(&samples.0[1..])).collect();
+    let speeds: Vec<_> = samples.iter().map(|samples| design::speeds(&samples.sides[1..])).collect();
     let speeds: Vec<_> = (0..rows.len()).map(|row| overall(&|workload| speeds[workload][row])).collect();
     let mut ranked: Vec<_> = rows
         .iter()

@@ -10,7 +10,10 @@ use super::samples::{Samples, Series};
 use crate::builder::Variant;
 use crate::error::Result;
 use crate::store::Store;
-use crate::workload::{Halt, Workload};
+use crate::workload::{Halt, Workload, remove_stalls};
+
+/// Among fewer, no outlier is set aside.
+pub(super) const FEWEST_PAIRS: usize = 5;
 
 /// Cold caches are lost in a run this long, so its warm-up counts as a sample.
 const LONG_RUN: f64 = 5.0;
@@ -32,6 +35,7 @@ pub struct Pairs<'a> {
     /// A round takes every case, or as many as the first round got through in this time.
     round_time: Duration,
     batch: Option<usize>,
+    latest_round: Duration,
     pub samples: Samples,
     pub spent: Duration,
 }
@@ -51,21 +55,31 @@ impl<'a> Pairs<'a> {
         };
         let largest = (0..cases.len()).max_by_key(|place| size(&cases[*place])).unwrap_or(0);
         cases.swap(0, largest);
-        let (samples, cases) = (Samples(vec![Series::default(); sides.len()]), cases.into_iter().cycle());
-        Self { sides, store, rng, cases, round_time, batch: None, samples, spent: Duration::ZERO }
+        let (samples, cases) = (Samples::new(sides.len()), cases.into_iter().cycle());
+        Self {
+            sides,
+            store,
+            rng,
+            cases,
+            round_time,
+            batch: None,
+            latest_round: Duration::ZERO,
+            samples,
+            spent: Duration::ZERO,
+        }
     }
 
     /// Whether each input has been timed. Generated ones hold the same work, so there any will do.
     pub fn has_seen_all(&self) -> bool {
         let workload = self.sides[0].0;
-        workload.spec.inputs.is_empty() || self.samples.0[0].runs >= workload.cases.len()
+        workload.spec.inputs.is_empty() || self.samples.sides[0].runs >= workload.cases.len()
     }
 
     /// Fills the caches, and measures peak memory.
     pub fn warm_up(&mut self) -> Result<Result<(), Halt>> {
         let played = self.play(&vec![true; self.sides.len()], true)?;
-        if played.is_ok() && self.samples.0.iter().any(|series| series.wall[0] < LONG_RUN) {
-            self.samples.0.iter_mut().for_each(Series::forget_times);
+        if played.is_ok() && self.samples.sides.iter().any(|series| series.wall[0] < LONG_RUN) {
+            self.samples.sides.iter_mut().for_each(Series::forget_times);
         }
         Ok(played.map(drop))
     }
@@ -95,14 +109,37 @@ impl<'a> Pairs<'a> {
                     Err(halt) => return Ok(Err(halt)),
                 }
             }
+            remove_stalls(timings.iter_mut().filter_map(|own| own.last_mut()).collect());
             (count, spent) = (count + 1, spent + began.elapsed());
             if self.batch.is_none() && spent > self.round_time {
                 break;
             }
         }
         self.batch = Some(count);
-        order.into_iter().for_each(|index| self.samples.0[index].add(&timings[index], exact_memory));
-        self.spent += spent;
+        order.into_iter().for_each(|index| self.samples.sides[index].add(&timings[index], exact_memory));
+        (self.latest_round, self.spent) = (spent, self.spent + spent);
         Ok(Ok(spent))
     }
+}
+
+/// Gives at least one round, and about this much `time`, to the lane where that takes most off the variance
+/// of the lanes' mean. `errors` has each one's part in that mean's standard error.
+pub(super) fn time_neediest(
+    lanes: &mut [Pairs<'_>],
+    errors: &[f64],
+    in_play: &[bool],
+    time: Duration,
+) -> Result<()> {
+    let need = |(lane, error): &(&mut Pairs<'_>, &f64)| match lane.samples.pairs() {
+        pairs if pairs < FEWEST_PAIRS && lane.latest_round < time => f64::INFINITY,
+        pairs => error.powi(2) / ((pairs + 1) as f64 * lane.latest_round.as_secs_f64()).max(1e-9),
+    };
+    let (lane, _) =
+        lanes.iter_mut().zip(errors).max_by(|a, b| need(a).total_cmp(&need(b))).expect("there is a workload");
+    let (until, most) = (lane.spent + time, (lane.samples.pairs() * 2).max(FEWEST_PAIRS));
+    lane.round(in_play)?;
+    while lane.spent < until && lane.samples.pairs() < most {
+        lane.round(in_play)?;
+    }
+    Ok(())
 }

@@ -9,7 +9,11 @@ use crate::workload::{Timing, Workload};
 
 /// A series for each side, in which equal places were run side by side.
 #[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct Samples(pub Vec<Series>);
+pub struct Samples {
+    pub sides: Vec<Series>,
+    /// How often a verdict has been drawn from fewer of these pairs, and found wanting.
+    pub earlier_verdicts: u32,
+}
 
 /// Seconds for one run, each averaged over the inputs of a round.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -62,16 +66,32 @@ impl Series {
 }
 
 impl Samples {
+    pub(super) fn new(sides: usize) -> Self {
+        Self { sides: vec![Series::default(); sides], earlier_verdicts: 0 }
+    }
+
+    /// Whether this side has run in every round.
+    pub(super) fn has_all_of(&self, side: usize) -> bool {
+        self.sides[side].wall.len() == self.pairs()
+    }
+
+    /// A side's speedup over the first in processor time, and how far its speedup in wall time lies from that.
+    pub(super) fn in_processor_time(&self, side: usize) -> [Estimate; 2] {
+        let (old, new) = (&self.sides[0], &self.sides[side]);
+        let [old_gap, new_gap] = [old, new]
+            .map(|own| Vec::from_iter(own.wall.iter().zip(&own.cpu).map(|(wall, cpu)| wall / cpu.max(1e-9))));
+        [Estimate::paired(&old.cpu, &new.cpu), Estimate::paired(&old_gap, &new_gap)]
+    }
     pub fn pairs(&self) -> usize {
-        self.0[0].wall.len()
+        self.sides[0].wall.len()
     }
 
     pub fn speedup(&self, baseline: usize, candidate: usize) -> Estimate {
-        Estimate::paired(&self.0[baseline].wall, &self.0[candidate].wall)
+        Estimate::paired(&self.sides[baseline].wall, &self.sides[candidate].wall).after(self.earlier_verdicts)
     }
 
     pub fn result(&self, workload: &Workload, baseline: usize, candidate: usize) -> WorkloadResult {
-        let (old, new) = (&self.0[baseline], &self.0[candidate]);
+        let (old, new) = (&self.sides[baseline], &self.sides[candidate]);
         let phase = |(name, old): (&String, &Series)| {
             let new = new.phases.get(name)?;
             let is_timed = old.wall.iter().chain(&new.wall).all(|time| *time > 0.0);

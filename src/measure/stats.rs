@@ -41,6 +41,16 @@ impl Estimate {
         Self { log: mean(kept), error: (squares / (size * (size - 1.0))).sqrt(), freedom: size - 1.0 }
     }
 
+    /// For pairs that were added to until they gave a verdict. Each try is a further chance to be wrong, so
+    /// later intervals are wider, as in Pocock's (1977) group sequential tests.
+    pub fn after(self, earlier_verdicts: u32) -> Self {
+        self.widened(f64::from(earlier_verdicts).ln_1p().mul_add(0.75, 1.0).sqrt())
+    }
+
+    pub fn widened(self, by: f64) -> Self {
+        Self { error: self.error * by, ..self }
+    }
+
     /// The weighted geometric mean.
     pub fn mean(parts: &[(Self, f64)]) -> Self {
         let total: f64 = parts.iter().map(|(_, weight)| weight).sum();
@@ -113,6 +123,20 @@ pub(crate) mod tests {
                 .map(|_| Estimate::mean(&[1.0, 4.0].map(|by| (trial(&mut rng, pairs, by), 1.0))).interval());
             assert!(mean.filter(|found| found.low <= 2.0 && 2.0 <= found.high).count() >= 925, "{pairs}");
         }
+    }
+
+    #[test]
+    fn adding_pairs_until_there_is_a_verdict_seldom_tells_twins_apart() {
+        let mut rng = ChaCha8Rng::seed_from_u64(3);
+        let mut are_told_apart = || {
+            let [old, new] =
+                [(); 2].map(|()| (0..60).map(|_| noisy(&mut rng, 1.0).powi(4)).collect::<Vec<_>>());
+            let verdict = |look: usize| {
+                Estimate::paired(&old[..10 * (look + 1)], &new).after(look as u32).interval().verdict()
+            };
+            (0..6).any(|look| matches!(verdict(look), Verdict::Faster | Verdict::Slower))
+        };
+        assert!((0..1000).filter(|_| are_told_apart()).count() <= 33);
     }
 
     #[test]

@@ -7,63 +7,96 @@ use crate::builder::Variant;
 use crate::error::{Result, usage};
 use crate::gate;
 use crate::history::HistoryFolder;
-use crate::measure::{self, Samples, Side};
+use crate::measure::{self, Budget, Question};
 use crate::process::{Need, machine};
-use crate::recipe::Role;
+use crate::recipe::{Role, Speedup};
 use crate::record::{Benchmark, Gate, Record, Verdict};
-use crate::store::{Key, Step};
+use crate::store::Key;
 use crate::workload::Workload;
 
 /// Takes timings, and for a run keeps them as steps.
 struct Clock<'a> {
     workspace: &'a Workspace,
-    kept: Option<&'a mut Vec<Step<Samples>>>,
+    budget: Budget,
+    /// The steps that a failed gate is to have taken again.
+    kept: Option<&'a mut Vec<Key>>,
 }
 
-impl Clock<'_> {
-    /// `lanes` has the sides of each workload. The first `gated` after the baseline must keep within `most`.
-    fn time(
-        &mut self,
-        lanes: &[Vec<Side<'_>>],
-        names: &[&str],
-        gated: usize,
-        most: f64,
-    ) -> Result<Benchmark> {
-        let (settings, store) = (&self.workspace.recipe.measure, &self.workspace.store);
-        // With one workload there is one interval, and no call to look twice.
-        let gated = if lanes.len() > 1 { gated } else { 0 };
-        let mut all = Vec::new();
-        for sides in lanes {
-            let name = format!("benchmark {}", sides[1].0.name());
-            let sample = || {
-                let _alone = Need::Everything.wait();
-                measure::sample_for_gate(sides.clone(), (gated, most), settings, store)
-            };
-            all.push(match &mut self.kept {
-                None => store.events.stage(&name, sample)?,
-                Some(kept) => {
-                    let inputs: Vec<_> =
-                        sides.iter().map(|(workload, variant)| (&workload.key, &variant.digest)).collect();
-                    let key = Key::new("benchmark").with(&inputs).with(settings).with(&machine());
-                    kept.push(store.step(&name, key, |_, _| sample())?);
-                    kept.last().expect("just added").facts.clone()
-                }
-            });
-        }
-        let timed: Vec<_> = lanes.iter().map(|sides| sides[1].0).zip(&all).collect();
-        Ok(Benchmark {
-            held_out: timed.iter().all(|(workload, _)| workload.spec.role == Role::Bench),
-            baseline: names[0].into(),
-            comparisons: (1..names.len())
-                .map(|index| measure::compare(&timed, index, names[index]))
-                .collect(),
-        })
+impl<'a> Clock<'a> {
+    /// For binaries that were given, which are timed anew by every command.
+    fn unkept(workspace: &'a Workspace) -> Self {
+        Self { workspace, budget: Budget::benchmark(&workspace.recipe.measure, None), kept: None }
     }
 
-    fn variants(&mut self, workloads: &[&Workload], variants: &[Variant], gated: usize) -> Result<Benchmark> {
+    /// The sides that `question` judges must keep within `most`.
+    fn time(&mut self, question: &Question<'_>, names: &[&str], most: f64) -> Result<Benchmark> {
+        let (settings, store, budget) = (&self.workspace.recipe.measure, &self.workspace.store, self.budget);
+        // With one workload there is one interval, and no call to look twice.
+        let gated = if question.lanes.len() > 1 { question.judged } else { 0 };
+        let (mut all, mut keys, mut is_fresh) = (Vec::new(), Vec::new(), false);
+        for sides in question.lanes {
+            let name = format!("benchmark {}", sides[1].0.name());
+            let mut sample = || {
+                let _alone = Need::Everything.wait();
+                is_fresh = true;
+                measure::sample_for_gate(
+                    sides.clone(),
+                    (gated, most),
+                    budget.usual,
+                    settings.precision.0,
+                    store,
+                )
+            };
+            let inputs =
+                Vec::from_iter(sides.iter().map(|(workload, variant)| (&workload.key, &variant.digest)));
+            let key = Key::new("benchmark")
+                .with(&inputs)
+                .with(&(settings.time, settings.precision))
+                .with(&machine());
+            all.push(match self.kept {
+                None => store.events.stage(&name, sample)?,
+                Some(_) => store.step(&name, key.clone(), |_, _| sample())?.facts,
+            });
+            keys.push(key);
+        }
+        let so_far = &Vec::from_iter(&all);
+        let time = match is_fresh {
+            true => question.unclear(so_far).map(|_| budget.overtime),
+            false => question.is_open(so_far).then(|| budget.overtime.max(budget.usual * all.len() as u32)),
+        };
+        if let Some(time) = time.filter(|time| !time.is_zero()) {
+            all.iter_mut().for_each(|samples| samples.earlier_verdicts += u32::from(!is_fresh));
+            all = store.events.stage("add pairs to the benchmark", || {
+                let _alone = Need::Everything.wait();
+                question.extend(all, time, budget.usual / 20, store)
+            })?;
+            let mut each = keys.iter().zip(&all).filter(|_| self.kept.is_some());
+            each.try_for_each(|(key, samples)| store.remember(key.clone(), samples.clone()))?;
+        }
+        let (workloads, samples) = (question.workloads(), Vec::from_iter(&all));
+        let comparisons: Vec<_> = (1..names.len())
+            .map(|index| measure::compare(&workloads, &samples, index, names[index]))
+            .collect();
+        let is_slow = comparisons[0].results().any(|result| result.speedup.slower_than(most));
+        if let Some(kept) = self.kept.as_mut().filter(|_| is_slow || !question.is_open(&samples)) {
+            kept.extend(keys);
+        }
+        let held_out = workloads.iter().all(|workload| workload.spec.role == Role::Bench);
+        Ok(Benchmark { held_out, baseline: names[0].into(), comparisons })
+    }
+
+    /// The first `judged` after the baseline get a verdict, and are held to any `target`.
+    fn variants(
+        &mut self,
+        workloads: &[&Workload],
+        variants: &[Variant],
+        judged: usize,
+        target: Option<Speedup>,
+    ) -> Result<Benchmark> {
         let lanes: Vec<_> = workloads.iter().map(|workload| measure::sides(workload, variants)).collect();
         let names: Vec<_> = variants.iter().map(|variant| variant.name.as_str()).collect();
-        self.time(&lanes, &names, gated, self.workspace.recipe.gate.max_slowdown.0)
+        let question = Question { lanes: &lanes, judged, target: target.map(|least| least.0) };
+        self.time(&question, &names, self.workspace.recipe.gate.max_slowdown.0)
     }
 
     /// Each expectation between modes: of the compiled programs if there are any, and else of the compiling.
@@ -92,7 +125,8 @@ impl Clock<'_> {
                 continue;
             }
             let most = expectation.margin.unwrap_or(limits.max_slowdown).0;
-            let found = self.time(&lanes, &[other, &format!("{mode} mode of {}", variant.name)], 1, most)?;
+            let question = Question { lanes: &lanes, judged: 1, target: None };
+            let found = self.time(&question, &[other, &format!("{mode} mode of {}", variant.name)], most)?;
             gates.push(gate::speed::keeps_up("modes", &found.comparisons[0], &format!("{other} mode"), most));
             record.modes.push(found);
         }
@@ -112,7 +146,7 @@ pub fn judge(
     workspace: &Workspace,
     workloads: &[&Workload],
     variants: &[Variant],
-    timed: &mut Vec<Step<Samples>>,
+    (budget, timed): (Budget, &mut Vec<Key>),
     record: &mut Record,
 ) -> Result<Speed> {
     let limits = &workspace.recipe.gate;
@@ -132,8 +166,8 @@ pub fn judge(
         return gate::pass_all(record, fault.map(|fault| Gate::new("speedup", &[fault], remedy, "")))
             .map(|()| Speed::Enough);
     }
-    let mut clock = Clock { workspace, kept: Some(timed) };
-    let benchmark = clock.variants(workloads, variants, 1)?;
+    let mut clock = Clock { workspace, budget, kept: Some(timed) };
+    let benchmark = clock.variants(workloads, variants, 1, limits.min_speedup)?;
     let [slowdown, asked] = [
         vec![gate::speed::slowdown(limits, &benchmark.comparisons[0])],
         gate::speed::asked(limits, &benchmark.comparisons[0]),
@@ -147,7 +181,7 @@ pub fn judge(
     passed?;
     let mut further = clock.modes(workloads, &variants[1], record)?;
     if let Some(release) = earlier_release(workspace, record)? {
-        let previous = clock.variants(workloads, &[release, variants[1].clone()], 1)?;
+        let previous = clock.variants(workloads, &[release, variants[1].clone()], 1, None)?;
         further.push(gate::speed::keeps_up(
             "regression",
             &previous.comparisons[0],
@@ -188,8 +222,8 @@ pub fn compare(workspace: &Workspace, binaries: &[PathBuf], record: &mut Record)
     for candidate in variants[1..].iter().filter(|_| !programs.is_empty()) {
         gate::output::compare(&programs, candidate, &variants[0], &workspace.store, record)?;
     }
-    let mut clock = Clock { workspace, kept: None };
-    let benchmark = clock.variants(&workloads, &variants, variants.len() - 1)?;
+    let mut clock = Clock::unkept(workspace);
+    let benchmark = clock.variants(&workloads, &variants, variants.len() - 1, limits.min_speedup)?;
     let mut all: Vec<_> = benchmark
         .comparisons
         .iter()
@@ -222,7 +256,7 @@ pub fn check(workspace: &Workspace, binaries: &[PathBuf], record: &mut Record) -
     if workspace.recipe.gate.modes.is_empty() {
         return Err(nothing());
     }
-    let (mut clock, mut all) = (Clock { workspace, kept: None }, Vec::new());
+    let (mut clock, mut all) = (Clock::unkept(workspace), Vec::new());
     for variant in workspace.existing(binaries)? {
         let workloads = workspace.held_out(&variant)?;
         record.variants.push(variant.facts()?);

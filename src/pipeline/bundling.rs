@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use super::selection::Selection;
 use super::subject::Subject;
 use crate::builder::Project;
 use crate::error::{Result, usage};
@@ -40,14 +41,15 @@ pub fn pack(
     toolchain: &Toolchain,
     (profile, notes): (&Profile, Option<&Path>),
     programs: &[PathBuf],
-    (chosen, effect): (&[Choice], &Effect),
+    (chosen, effect): (&Selection, &Effect),
 ) -> Result<PathBuf> {
     let given = subject.bundle.as_ref();
     if let Some(given) = given.filter(|given| given.manifest.factors.is_some()) {
         return Ok(given.file.clone());
     }
     let manifest = Manifest {
-        factors: Some(chosen.iter().map(Choice::name).collect()),
+        factors: Some(chosen.choices.iter().map(Choice::name).collect()),
+        races: chosen.expected(),
         workloads: profile.workloads.clone(),
         ..given.map_or_else(|| manifest(subject, toolchain, programs), |given| given.manifest.clone())
     };

@@ -1,4 +1,4 @@
-//! Variants with link-time factors: making them, admitting them to a race, and timing them on training work.
+//! Variants with link-time factors: making them, and admitting them to a race.
 
 use std::sync::OnceLock;
 
@@ -7,11 +7,10 @@ use crate::builder::{Built, Edits, Variant};
 use crate::error::{Result, failed, survivable};
 use crate::factor::{Choice, Effect, FinalBuild, Unfit};
 use crate::gate::{self, Stage};
-use crate::measure::{Standing, race};
-use crate::process::{Need, cores, machine, spread};
+use crate::process::{cores, spread};
 use crate::profile::Profile;
 use crate::report::bytes;
-use crate::store::Key;
+
 use crate::toolchain::Phase;
 use crate::workload::{Workload, for_each_workload};
 
@@ -206,31 +205,9 @@ impl<'a> Candidates<'a> {
             timed.push((workload, seconds / workload.cases.len() as f64));
         }
         let shortest = timed.iter().map(|(_, seconds)| *seconds).fold(f64::INFINITY, f64::min);
-        let limit = build.recipe.measure.race_time.0.as_secs_f64().max(shortest);
+        let limit = build.recipe.measure.race_time().as_secs_f64().max(shortest);
         let raced: Vec<_> =
             timed.into_iter().filter(|(_, seconds)| *seconds <= limit).map(|(own, _)| own).collect();
         Ok(if raced.is_empty() { build.training.iter().collect() } else { raced })
-    }
-
-    /// How each variant after the first does against it. With `rivals`, only one of them can be kept.
-    pub fn race(
-        &self,
-        name: &str,
-        rivals: bool,
-        workloads: &[&Workload],
-        variants: &[&Variant],
-    ) -> Result<Result<Vec<Standing>, String>> {
-        if variants.len() < 2 {
-            return Ok(Ok(Vec::new()));
-        }
-        let (store, budget) = (self.build.store, self.build.recipe.measure.race_time.0);
-        let digests: Vec<_> = variants.iter().map(|variant| &variant.digest).collect();
-        let work: Vec<_> = workloads.iter().map(|workload| (&workload.key, workload.spec.weight)).collect();
-        let key = Key::new("race").with(&digests).with(&work).with(&budget).with(&machine().cpu);
-        let step = store.step(&format!("race {name}"), key, |_, _| {
-            let _alone = Need::Everything.wait();
-            race(workloads, variants, rivals, budget, store)
-        });
-        Ok(survivable(step)?.map(|step| step.facts).map_err(|failure| format!("its race failed: {failure}")))
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::basis::Basis;
 use super::benchmark::{self, Speed};
 use super::candidates::Candidates;
-use super::select::Selection;
+use super::selection::Selection;
 use super::subject::Subject;
 use super::training::Training;
 use super::workspace::Workspace;
@@ -14,6 +14,7 @@ use crate::builder::Variant;
 use crate::error::{Error, Result, survivable};
 use crate::factor::{self, Choice};
 use crate::gate::{self, Stage};
+use crate::measure::Budget;
 use crate::recipe::{Libc, Lto};
 use crate::record::{FactorFacts, Record};
 use crate::workload::Workload;
@@ -44,7 +45,7 @@ impl Outcome {
                 candidates.finish(&chosen.choices)?
             }
         };
-        record.factors = [built_in(basis), chosen.facts].concat();
+        record.factors = [built_in(basis), chosen.facts.clone()].concat();
         record.pin = Some(pin(candidates, &chosen.choices));
         if subject.races() && basis.bundle.is_some() && record.command == "run" {
             record.notes.push("The bundle had no factors, so they were raced. To repeat this build, use the bundle that this run publishes.".into());
@@ -66,13 +67,7 @@ impl Outcome {
             .then(|| plain.renamed(&format!("PGO{lto}{}", by.unwrap_or_default())));
         let counts = (&training.profile, training.notes.as_deref());
         Ok(Self {
-            bundle: bundling::pack(
-                subject,
-                toolchain,
-                counts,
-                &variant.programs,
-                (&chosen.choices, &result.effect),
-            )?,
+            bundle: bundling::pack(subject, toolchain, counts, &variant.programs, (&chosen, &result.effect))?,
             variants: [basis.generic.clone(), variant].into_iter().chain(plain).chain(control).collect(),
             notices: result.effect.notices,
         })
@@ -82,25 +77,26 @@ impl Outcome {
 /// Times `outcome` on `workloads`, and publishes it. If it is too slow, any `fallback` takes its place.
 pub fn conclude(
     workspace: &Workspace,
-    workloads: &[&Workload],
+    (workloads, budget): (&[&Workload], Budget),
     mut outcome: Outcome,
     fallback: impl FnOnce(&mut Record) -> Result<Option<Outcome>>,
     record: &mut Record,
 ) -> Result<()> {
     let mut timed = Vec::new();
     let judged = (|| {
-        let mut speed = benchmark::judge(workspace, workloads, &outcome.variants, &mut timed, record)?;
+        let mut speed =
+            benchmark::judge(workspace, workloads, &outcome.variants, (budget, &mut timed), record)?;
         if speed == Speed::Slow
             && let Some(fewer) = fallback(record)?
         {
             outcome = fewer;
-            speed = benchmark::judge(workspace, workloads, &outcome.variants, &mut timed, record)?;
+            speed = benchmark::judge(workspace, workloads, &outcome.variants, (budget, &mut timed), record)?;
         }
         if speed == Speed::Slow { Err(Error::Gate(Box::new(record.clone()))) } else { Ok(()) }
     })();
     if let Err(Error::Gate(_)) = judged {
         // The machine may have been busy, so the next run times it again.
-        timed.iter().try_for_each(|step| step.forget())?;
+        timed.into_iter().try_for_each(|key| workspace.store.forget(key))?;
     }
     judged?;
     publish::result(workspace, &outcome.variants[1].shipped(), &outcome.notices, &outcome.bundle, record)

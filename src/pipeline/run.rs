@@ -3,10 +3,11 @@
 use super::background::beside;
 use super::basis::Basis;
 use super::candidates::Candidates;
+use super::experience::Experience;
 use super::outcome::{self, Outcome};
 use super::subject::Subject;
 use super::workspace::Workspace;
-use super::{select, stages, training};
+use super::{select, selection, stages, training};
 use crate::builder::Variant;
 use crate::error::Result;
 use crate::gate;
@@ -34,10 +35,11 @@ pub fn run(workspace: &Workspace, goal: Goal, record: &mut Record) -> Result<()>
         background.settle()?;
 
         let candidates = Candidates::new(&basis, &optimized, Some(&trained.profile));
+        let experience = Experience::recall(&subject, &optimized.variant)?;
         let chosen = if subject.races() {
-            select::by_racing(&candidates)?
+            select::by_racing(&candidates, &experience)?
         } else {
-            select::given(&candidates, record)?
+            selection::given(&candidates, record)?
         };
         let before = record.clone();
         let finish = |chosen, record: &mut Record| {
@@ -50,9 +52,10 @@ pub fn run(workspace: &Workspace, goal: Goal, record: &mut Record) -> Result<()>
             *record = before;
             finish(fewer, record).map(Some)
         };
+        let timing = (&basis.workloads.judging()[..], experience.for_benchmark);
         match goal {
             Goal::Optimized => stages::pack_optimized(workspace, &basis, outcome, fallback, record),
-            _ => outcome::conclude(workspace, &basis.workloads.judging(), outcome, fallback, record),
+            _ => outcome::conclude(workspace, timing, outcome, fallback, record),
         }
     })
 }
@@ -68,7 +71,7 @@ pub fn combination(workspace: &Workspace, subject: &Subject<'_>, with_pgo: bool)
     };
     trained.iter().try_for_each(|trained| training::prove(subject, &basis, trained, &built, record))?;
     let candidates = Candidates::new(&basis, &built, trained.as_ref().map(|trained| &trained.profile));
-    let variant = candidates.finish(&select::given(&candidates, record)?.choices)?.variant;
+    let variant = candidates.finish(&selection::given(&candidates, record)?.choices)?.variant;
     gate::output::compare(&basis.workloads.all(), &variant, &basis.generic, basis.store, record)?;
     Ok(variant)
 }

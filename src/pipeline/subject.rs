@@ -1,5 +1,6 @@
 //! One subject, opened: its source, its build system and its workloads.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use crate::error::Result;
 use crate::process::own_output_files;
 use crate::profile::bundle::{self, Bundle};
 use crate::recipe::Recipe;
-use crate::record;
+use crate::record::{self, Interval};
 use crate::source::{Snapshot, Source};
 use crate::store::{Store, files};
 use crate::toolchain::Missing;
@@ -21,6 +22,8 @@ pub struct Subject<'a> {
     pub recipe: Recipe,
     /// The profile to use in place of training.
     pub bundle: Option<Bundle>,
+    /// What the factors gave in the bundle that `measure.earlier-races` names.
+    pub(super) earlier_races: BTreeMap<String, Interval>,
     pub builder: Box<dyn Builder>,
     pub source: Source,
     pub snapshot: Snapshot,
@@ -63,9 +66,13 @@ impl Workloads {
 impl<'a> Subject<'a> {
     /// Finds every mistake that can be found without building.
     pub fn open(workspace: &'a Workspace) -> Result<Self> {
-        let bundle =
-            workspace.settings.profile_from.as_ref().map(|file| bundle::read(file, &workspace.store));
-        Ok(Self { bundle: bundle.transpose()?, ..Self::with(workspace, workspace.recipe.clone(), true)? })
+        let (recipe, read) = (&workspace.recipe, |file: &Path| bundle::read(file, &workspace.store));
+        let bundle = workspace.settings.profile_from.as_deref().map(read).transpose()?;
+        let earlier = recipe.measure.earlier_races.as_ref().map(|file| read(&recipe.folder.join(file)));
+        let earlier =
+            earlier.transpose().map_err(|error| recipe.origin.at("measure.earlier-races").error(error))?;
+        let earlier_races = earlier.map(|bundle| bundle.manifest.races).unwrap_or_default();
+        Ok(Self { bundle, earlier_races, ..Self::with(workspace, recipe.clone(), true)? })
     }
 
     /// For building what `recipe` asks for, and nothing that it leaves to a race.
@@ -114,6 +121,7 @@ impl<'a> Subject<'a> {
             may_race: may_race && !runner.is_emulated,
             is_source: Box::new(is_source),
             bundle: None,
+            earlier_races: BTreeMap::new(),
             store,
             recipe,
             builder,

@@ -1,7 +1,8 @@
 //! Instrument, train and merge; and afterwards, the proof that the profile was applied.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use super::advice::Counted;
 use super::basis::Basis;
 use super::bundling;
 use super::subject::Subject;
@@ -9,7 +10,7 @@ use crate::builder::Built;
 use crate::error::{Result, failed};
 use crate::gate;
 use crate::profile::{self, Counts, Part, Profile};
-use crate::record::{HotFunction, ProfileFacts, Record};
+use crate::record::{ProfileFacts, Record};
 use crate::store::{Digest, Key, files};
 use crate::toolchain::Phase;
 use crate::toolchain::elf::code_digest;
@@ -19,27 +20,32 @@ pub struct Training {
     pub profile: Profile,
     /// gcc's names for the functions.
     pub notes: Option<PathBuf>,
-    /// The held-out workloads' counts. They are compared with the profile, and never merged into it.
-    held_out: Vec<Part>,
+    /// None for a bundle's profile.
+    counted: Option<Counted>,
 }
 
 /// The profile from the bundle that was given, or else from training.
 pub fn obtain(basis: &Basis<'_>, record: &mut Record) -> Result<Training> {
     if let Some(bundle) = basis.bundle {
-        return Ok(Training { profile: bundle.profile()?, notes: None, held_out: Vec::new() });
+        return Ok(Training { profile: bundle.profile()?, notes: None, counted: None });
     }
     let (workloads, profiler) = (&basis.workloads, &basis.toolchain.profiler);
     let instrumented = basis.build("instrumented", Phase::Instrument, record)?;
     let own: Vec<_> = workloads.all().into_iter().filter(|workload| !workload.is_program()).collect();
     let mut parts = count(basis, "train", &own, &instrumented, record)?;
     let held_out = parts.split_off(workloads.train.len());
-    let mut profile = profile::merge(&parts, None, profiler, basis.store)?;
+    let merged = profile::merge(&parts, None, profiler, basis.store)?;
+    let mut profile = merged.clone();
     if basis.recipe.optimize.context_sensitive {
         let refined = basis.build("context-sensitive", Phase::Refine(profile.data.clone()), record)?;
         let parts = count(basis, "train after inlining", &workloads.training(), &refined, record)?;
         profile = profile::merge(&parts, Some(&profile), profiler, basis.store)?;
     }
-    Ok(Training { profile, notes: instrumented.notes(), held_out })
+    Ok(Training {
+        profile,
+        notes: instrumented.notes(),
+        counted: Some(Counted { train: parts, held_out, instrumented, merged }),
+    })
 }
 
 /// Counts differ a little from one training to the next, and new ones have every file compiled again. So a
@@ -82,10 +88,12 @@ pub fn prove(
     optimized: &Built,
     record: &mut Record,
 ) -> Result<()> {
-    let parts: Vec<_> = training.held_out.iter().map(|part| &part.data).collect();
+    let parts = Vec::from_iter(
+        training.counted.iter().flat_map(|own| own.train.iter().chain(&own.held_out)).map(|part| &part.data),
+    );
     let key = Key::new("proof").with(&optimized.key()).with(&parts);
     let step = basis.store.step("measure what the profile did", key, |_, _| {
-        let read = |data| Counts::read(&basis.toolchain.profiler, data, training.notes.as_deref());
+        let read = |data: &Path| Counts::read(&basis.toolchain.profiler, data, training.notes.as_deref());
         let trained = read(&training.profile.data)?;
         // None of no counts would be missed, which would pass for all of them applied.
         if trained.total() == 0 {
@@ -93,14 +101,14 @@ pub fn prove(
         }
         let (missed, unapplied) = trained.unapplied(&optimized.applied()?);
         let mut facts = ProfileFacts { applied: 1.0 - missed, unapplied, ..ProfileFacts::default() };
-        for data in &parts {
-            let (share, functions) = read(data)?.untrained(&trained);
-            *facts.untrained.get_or_insert(0.0) += share / parts.len() as f64;
-            functions.into_iter().for_each(|hot| add(&mut facts.untrained_functions, hot, parts.len()));
+        if let Some(counted) = &training.counted {
+            let first = if counted.merged.digest == training.profile.digest {
+                trained
+            } else {
+                read(&counted.merged.data)?
+            };
+            counted.advise(&basis.workloads.train, &first, read, &mut facts)?;
         }
-        facts.untrained_functions.sort_by(|a, b| b.share.total_cmp(&a.share));
-        facts.untrained_functions.truncate(5);
-        facts.untrained_functions.retain(|hot| hot.share >= 0.0005);
         Ok(facts)
     })?;
     let now = || bundling::manifest(subject, &basis.toolchain, &optimized.variant.programs);
@@ -122,13 +130,4 @@ pub fn prove(
     let gate = gate::profile::applied(&facts, basis.recipe.gate.min_applied.0);
     record.profile = Some(facts);
     gate::pass(record, gate)
-}
-
-/// Each of `workloads` held-out workloads has an equal say.
-fn add(functions: &mut Vec<HotFunction>, hot: HotFunction, workloads: usize) {
-    let share = hot.share / workloads as f64;
-    match functions.iter_mut().find(|known| known.name == hot.name) {
-        Some(known) => known.share += share,
-        None => functions.push(HotFunction { share, ..hot }),
-    }
 }

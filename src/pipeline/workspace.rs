@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::suggest;
 use crate::builder::{self, Runner, Variant};
 use crate::error::{Result, usage};
 use crate::recipe::{FILE_NAME, Flags, Places, Recipe, System, WorkloadSpec, builtin};
@@ -150,13 +151,23 @@ impl Workspace {
     }
 
     pub fn require_training(&self) -> Result<()> {
-        if self.recipe.train.is_empty() {
-            return Err(usage!(
-                "there is nothing to train on\nGive a command that does typical work, as in --train '{{bin}} input.txt', \
-                 or write a recipe with `pgoforge init`."
-            ));
+        if !self.recipe.train.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        let root = self.source()?.root;
+        let is_here = files::real_path(".".as_ref())? == root;
+        let found = suggest::training(&root, if is_here { "" } else { "{source}" }.as_ref());
+        let flags = found.iter().map(|own| format!("\n  --train {}", shell_words::quote(&own.command)));
+        let flags = match flags.collect::<String>() {
+            flags if flags.is_empty() => flags,
+            flags => format!(
+                "\nThe project's own files suggest these. Add any arguments that its program needs.{flags}"
+            ),
+        };
+        Err(usage!(
+            "there is nothing to train on\nGive a command that does typical work, as in --train '{{bin}} input.txt', \
+             or write a recipe with `pgoforge init`.{flags}"
+        ))
     }
 
     /// The recipe with further `KEY=VALUE` settings over it.

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use nix::sys::prctl;
 use nix::sys::statvfs::{Statvfs, statvfs};
 use nix::unistd::{Pid, SysconfVar, sysconf};
 
@@ -52,6 +53,20 @@ fn kibibytes(file: &str, name: &str) -> Option<u64> {
 pub fn is_disk_full(folder: &Path) -> bool {
     let room = |facts: Statvfs| if is_root() { facts.blocks_free() } else { facts.blocks_available() } * facts.fragment_size();
     statvfs(folder).is_ok_and(|facts| facts.blocks() > 0 && room(facts) < 1 << 20)
+}
+
+/// Whether the kernel would give transparent huge pages to a program that is started now.
+pub fn gives_huge_pages() -> bool {
+    let mode = fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled");
+    mode.is_ok_and(|mode| !mode.contains("[never]")) && prctl::get_thp_disable() == Ok(false)
+}
+
+/// Keeps huge pages from every program that is started during `work`.
+pub fn without_huge_pages<T>(work: impl FnOnce() -> T) -> T {
+    let has_changed = gives_huge_pages() && prctl::set_thp_disable(true).is_ok();
+    let result = work();
+    let _ = has_changed.then(|| prctl::set_thp_disable(false));
+    result
 }
 
 pub fn is_root() -> bool {

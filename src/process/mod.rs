@@ -10,6 +10,7 @@ mod renames;
 mod running;
 mod secrets;
 mod spread;
+mod stall;
 mod supervisor;
 
 use std::collections::BTreeMap;
@@ -22,7 +23,10 @@ use crate::error::Result;
 
 pub use budget::Need;
 pub use ending::Ending;
-pub use host::{cores, free_memory, is_disk_full, is_root, machine, own_output_files};
+pub use host::{
+    cores, free_memory, gives_huge_pages, is_disk_full, is_root, machine, own_output_files,
+    without_huge_pages,
+};
 pub use log::{Log, tail};
 pub use orphans::{RUN_FOLDER, end_daemons, end_orphans, owner};
 pub use renames::rename_all;

@@ -13,6 +13,7 @@ use nix::sys::signal::killpg;
 use nix::unistd::Pid;
 
 use super::ending::Ending;
+use super::stall::{Ended, Schedule};
 use super::supervisor::{self, Watch};
 use super::{Cmd, Variable, orphans};
 use crate::error::{At, Result, failed};
@@ -25,6 +26,8 @@ pub struct Outcome {
     pub ending: Ending,
     pub wall: Duration,
     pub cpu: Duration,
+    /// The part of `wall` that it spent waiting for a core that others held, where that can be told.
+    pub stall: Option<Duration>,
     /// Peak resident bytes. Without a launcher, never less than pgoforge's own.
     pub memory: u64,
 }
@@ -129,15 +132,23 @@ impl Running {
     }
 
     pub fn wait(self) -> Result<Outcome> {
+        let (had_ended, before) = (self.has_ended(), Schedule::of("thread-self"));
         let (status, usage) = self.peek(0).ok_or_else(|| failed!("lost track of a child process"))?;
         let wall = self.began.elapsed();
         supervisor::check_interrupt()?;
         let seconds = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
         let (status, kibibytes) = self.launcher_report().unwrap_or((status, usage.ru_maxrss as u64));
+        let cpu = seconds(usage.ru_utime) + seconds(usage.ru_stime);
+        let stall = || {
+            let (first, watcher) = (Schedule::of(self.group)?, [before?, Schedule::of("thread-self")?]);
+            // Its exit counts as one sleep.
+            Ended { wall, cpu, first, watcher, was_missed: had_ended && usage.ru_nvcsw <= 1 }.stall()
+        };
         Ok(Outcome {
             ending: self.watch.breach().unwrap_or(status.into()),
             wall,
-            cpu: seconds(usage.ru_utime) + seconds(usage.ru_stime),
+            cpu,
+            stall: stall(),
             memory: kibibytes * 1024,
         })
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{DATA, Profile, digest_of};
 use crate::error::{Result, usage};
-use crate::record::{Subject, TrainingFacts};
+use crate::record::{Interval, Subject, TrainingFacts};
 use crate::store::checked_archive::{self, CheckedArchive};
 use crate::store::{Store, files};
 
@@ -32,6 +32,8 @@ pub struct Manifest {
     pub settings: BTreeMap<String, String>,
     /// The link-time factors that were kept. None if they are yet to be chosen.
     pub factors: Option<Vec<String>>,
+    /// What each factor that was raced is expected to give.
+    pub races: BTreeMap<String, Interval>,
     pub workloads: Vec<TrainingFacts>,
     /// A short digest of each file of a local source.
     pub sources: BTreeMap<String, String>,

@@ -44,12 +44,6 @@ impl Counts {
         self.share_of(|function| !applied.contains(&function.fingerprint))
     }
 
-    /// The share of these counts in functions that `training` never reached, and the hottest of them.
-    pub fn untrained(&self, training: &Self) -> (f64, Vec<HotFunction>) {
-        let reached: HashSet<_> = training.0.iter().map(|function| &function.id).collect();
-        self.share_of(|function| !reached.contains(&function.id))
-    }
-
     pub fn hottest(&self, most: usize, pick: impl Fn(&Function) -> bool) -> Vec<HotFunction> {
         let total = self.total().max(1) as f64;
         let hot = |function: &Function| HotFunction {
@@ -69,7 +63,7 @@ impl Counts {
     }
 }
 
-fn demangle(symbol: &str) -> String {
+pub(super) fn demangle(symbol: &str) -> String {
     let as_cpp =
         || cpp_demangle::Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"))?.demangle().ok();
     rustc_demangle::try_demangle(symbol)

@@ -56,7 +56,9 @@ pub(super) fn read(dump: &Path, data: &Path, notes: Option<&Path>) -> Result<Vec
                     .unwrap_or_else(|| format!("function {number} in {file}")),
                 id: format!("{file} {number}"),
                 fingerprint: gcc_fingerprint(&arcs),
+                file: None,
                 total: arcs.iter().sum(),
+                counters: arcs,
             });
         }
     }

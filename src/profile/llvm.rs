@@ -67,17 +67,24 @@ fn parse(text: impl BufRead) -> std::io::Result<Vec<Function>> {
             let is_file = |(file, _): &(&str, &str)| {
                 file.contains('.') && file.chars().all(|c| c.is_alphanumeric() || "./_-+".contains(c))
             };
-            let symbol = name
-                .rsplit_once(';')
-                .or(name.split_once(':').filter(is_file))
-                .map_or(&*name, |(_, symbol)| symbol)
-                .into();
+            let parts = name.rsplit_once(';').or(name.split_once(':').filter(is_file));
+            let (file, symbol) =
+                parts.map_or((None, name.clone()), |(file, symbol)| (Some(file.into()), symbol.into()));
             let id = format!("{name} {line}");
-            functions.push(Function { symbol, fingerprint: id.clone(), id, total: 0 });
+            functions.push(Function {
+                symbol,
+                fingerprint: id.clone(),
+                id,
+                file,
+                counters: Vec::new(),
+                total: 0,
+            });
         } else if line == "# Counter Values:" {
             counting = true;
         } else if let Some(function) = functions.last_mut().filter(|_| counting) {
-            function.total = function.total.saturating_add(line.parse().unwrap_or(0));
+            let count = line.parse().unwrap_or(0);
+            function.counters.push(count);
+            function.total = function.total.saturating_add(count);
         }
         previous = line;
     }

@@ -3,6 +3,7 @@
 pub mod bolt;
 pub mod bundle;
 mod counts;
+pub mod coverage;
 mod function;
 mod gcda;
 mod gcov;
@@ -21,6 +22,7 @@ use progress::Progress;
 
 use crate::builder::Variant;
 use crate::error::Result;
+use crate::recipe::Role;
 use crate::record::TrainingFacts;
 use crate::store::{CHECKPOINTS, Digest, Key, Step, Store, files};
 use crate::toolchain::{Profiler, tally};
@@ -28,6 +30,9 @@ use crate::workload::{Conditions, Workload};
 
 /// Within a step's folder: the counts, as one file from LLVM or a folder from gcc.
 const DATA: &str = "profile";
+
+/// Beside that: a folder for each slow input, with its own counts.
+const INPUTS: &str = "inputs";
 
 /// What one workload's runs counted.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -58,6 +63,11 @@ impl Part {
         let Trained { total, losses } = step.facts;
         Self { name: name.into(), weight, total, losses, data: step.folder.join(DATA) }
     }
+
+    /// The counts of this case alone, which are kept if it is slow.
+    pub fn of_case(&self, case: usize) -> Option<PathBuf> {
+        Some(self.data.with_file_name(INPUTS).join(case.to_string()).join(DATA)).filter(|data| data.exists())
+    }
 }
 
 /// Merged counts, ready for a compiler.
@@ -81,7 +91,10 @@ pub fn train(
     let step = store.quiet_step(key, |folder| {
         let raw = folder.join("raw");
         let to = (profiler, &*raw, place);
-        run_cases(workload, instrumented, to, &cases, &checkpoints, store)?;
+        for (case, lane) in run_cases(workload, instrumented, to, &cases, &checkpoints, store)? {
+            let own = folder.join(INPUTS).join(case.to_string());
+            files::create_folder(&own).and_then(|()| gather(profiler, &[lane], &own))?;
+        }
         let trained = gather(profiler, std::slice::from_ref(&raw), folder)?;
         files::remove(&raw).map(|()| trained)
     })?;
@@ -110,7 +123,7 @@ fn checkpoints(training: Key, cases: &[usize], store: &Store) -> PathBuf {
     store.path(CHECKPOINTS).join(training.with(cases).digest().short())
 }
 
-/// `cases` are in order.
+/// `cases` are in order. Gives the slow ones, each with the folder of its own counts.
 fn run_cases(
     workload: &Workload,
     instrumented: &Variant,
@@ -118,8 +131,13 @@ fn run_cases(
     cases: &[usize],
     checkpoints: &Path,
     store: &Store,
-) -> Result<()> {
+) -> Result<Vec<(usize, PathBuf)>> {
     let progress = Progress::resume(raw, checkpoints)?;
+    let times = workload.generic_times();
+    let whole = times.iter().sum();
+    let is_slow = |case: usize| {
+        workload.spec.role == Role::Train && times.len() > 1 && coverage::is_slow(times[case], whole)
+    };
     let unclaimed = || files::size(&tally::unclaimed(place)).unwrap_or(0);
     let before = unclaimed();
     let run = |case, lane: &Path| {
@@ -130,10 +148,11 @@ fn run_cases(
             .map(drop)
     };
     workload.for_each_case(|case| match cases.binary_search(&case) {
-        Ok(_) => progress.run(case, |lane| run(case, lane)),
+        Ok(_) => progress.run(case, is_slow(case), |lane| run(case, lane)),
         Err(_) => Ok(()),
     })?;
-    raw::record_unclaimed(raw, unclaimed().saturating_sub(before))
+    raw::record_unclaimed(raw, unclaimed().saturating_sub(before))?;
+    Ok(progress.apart().into_iter().filter(|(case, _)| is_slow(*case)).collect())
 }
 
 /// Adds up one workload's `raw` folders, in a step's `folder`.

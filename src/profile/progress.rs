@@ -30,6 +30,8 @@ pub(super) struct Progress {
     done: BTreeSet<usize>,
     idle: Mutex<Vec<Lane>>,
     next_lane: AtomicUsize,
+    /// The folder of each case that has one to itself.
+    apart: Mutex<Vec<(usize, PathBuf)>>,
 }
 
 struct Lane {
@@ -49,12 +51,15 @@ impl Progress {
             files::list(checkpoints)?.into_iter().map(|file| (numbers_of(&file), file)).collect();
         // A lane has two if the kill came before its older one was removed.
         found.sort_by(|a, b| b.cmp(a));
-        let (mut done, mut lanes) = (BTreeSet::new(), BTreeSet::new());
+        let (mut done, mut lanes, mut apart) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
         for (numbers, file) in found {
             let lane = numbers.map(|(lane, _)| lane).filter(|lane| !lanes.contains(lane));
             let cases = lane.map(|lane| restore(&file, &lane_folder(raw, lane))).transpose()?.flatten();
             match cases {
                 Some(cases) => {
+                    if let (&[case], Some(lane)) = (&cases[..], lane) {
+                        apart.push((case, lane_folder(raw, lane)));
+                    }
                     done.extend(cases);
                     lanes.extend(lane);
                 }
@@ -62,25 +67,43 @@ impl Progress {
             }
         }
         let next_lane = lanes.last().map_or(0, |last| last + 1).into();
-        Ok(Self { raw: raw.into(), checkpoints: checkpoints.into(), done, idle: Mutex::default(), next_lane })
+        Ok(Self {
+            raw: raw.into(),
+            checkpoints: checkpoints.into(),
+            done,
+            idle: Mutex::default(),
+            next_lane,
+            apart: apart.into(),
+        })
     }
 
     /// Unless `case` is done, has `run` add its counts to a folder that no other run is using.
-    pub fn run(&self, case: usize, run: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    /// If it `is_apart`, no other run ever does.
+    pub fn run(&self, case: usize, is_apart: bool, run: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
         if self.done.contains(&case) {
             return Ok(());
         }
-        let idle = self.idle.lock().expect("no holder panics").pop();
+        let idle = self.idle.lock().expect("no holder panics").pop_if(|_| !is_apart);
         let mut lane = idle.map_or_else(|| self.open_lane(), Ok)?;
         run(&lane_folder(&self.raw, lane.number))?;
         // A program that is told to stop may exit with 0, with its work half done.
         check_interrupt()?;
         lane.cases.push(case);
-        if lane.kept_at.elapsed() >= lane.cost * TRAINING_PER_CHECKPOINT {
+        if is_apart || lane.kept_at.elapsed() >= lane.cost * TRAINING_PER_CHECKPOINT {
             self.keep(&mut lane)?;
         }
-        self.idle.lock().expect("no holder panics").push(lane);
+        match is_apart {
+            true => {
+                self.apart.lock().expect("no holder panics").push((case, lane_folder(&self.raw, lane.number)))
+            }
+            false => self.idle.lock().expect("no holder panics").push(lane),
+        }
         Ok(())
+    }
+
+    /// Each case whose counts are alone in a folder, with that folder.
+    pub fn apart(self) -> Vec<(usize, PathBuf)> {
+        self.apart.into_inner().expect("no holder panics")
     }
 
     fn open_lane(&self) -> Result<Lane> {
@@ -145,7 +168,7 @@ mod tests {
         files::remove(&raw).unwrap();
         let (progress, mut ran) = (Progress::resume(&raw, &work.join("checkpoints")).unwrap(), Vec::new());
         let _ = (0..10).try_for_each(|case| {
-            progress.run(case, |lane| {
+            progress.run(case, case == 1, |lane| {
                 ran.push(case);
                 let before = std::fs::read(lane.join("counts")).unwrap_or_default();
                 files::write(&lane.join("counts"), [before, vec![case as u8]].concat())?;

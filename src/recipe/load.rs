@@ -16,7 +16,8 @@ use crate::store::files;
 pub const FILE_NAME: &str = "pgoforge.toml";
 const MOST_BYTES: u64 = 1 << 20;
 /// Keys whose value is a path, which on the command line is relative to the current folder.
-const PATH_KEYS: [&str; 7] = ["path", "archive", "generic", "inputs", "depends", "outputs", "stdin"];
+const PATH_KEYS: [&str; 8] =
+    ["earlier-races", "path", "archive", "generic", "inputs", "depends", "outputs", "stdin"];
 
 impl Recipe {
     /// Reads the recipe at `path`. A project folder need not hold one.

@@ -279,18 +279,27 @@ impl Default for Gates {
 #[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Measure {
-    pub time: Time,
+    pub time: Option<Time>,
     pub precision: Share,
-    pub race_time: Time,
+    pub race_time: Option<Time>,
+    pub earlier_races: Option<PathBuf>,
 }
 
 impl Default for Measure {
     fn default() -> Self {
-        Self {
-            time: Time(Duration::from_secs(10)),
-            precision: Share(0.01),
-            race_time: Time(Duration::from_secs(4)),
-        }
+        Self { time: None, precision: Share(0.01), race_time: None, earlier_races: None }
+    }
+}
+
+impl Measure {
+    /// For one workload, where no builds set the scale.
+    pub fn time(&self) -> Duration {
+        self.time.map_or(Duration::from_secs(10), |time| time.0)
+    }
+
+    /// For one race, likewise.
+    pub fn race_time(&self) -> Duration {
+        self.race_time.map_or(Duration::from_secs(4), |time| time.0)
     }
 }
 

@@ -78,6 +78,11 @@ impl Events {
         self.send(Event::Reused(name.into()));
     }
 
+    /// Since the command began.
+    pub fn elapsed(&self) -> Duration {
+        self.origin.elapsed()
+    }
+
     pub fn timeline(&self) -> Vec<Stage> {
         let mut stages = self.timeline.lock().expect("no holder panics").clone();
         stages.sort_by(|a, b| a.start.total_cmp(&b.start));

@@ -2,6 +2,7 @@
 
 mod events;
 mod lab;
+mod profile;
 mod release;
 mod speed;
 
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use events::Event;
 pub(crate) use events::Events;
 pub use lab::{Bisection, Change, Combination, Effect, Growth, Point, Stop, Study, Sweep};
+pub use profile::{Coverage, HotFunction, ProfileFacts, Redundant, TrainingFacts};
 pub use release::{Archive, Flags, Outputs, Published, RecipeName, Release};
 pub use speed::{Benchmark, Comparison, Cost, Interval, PhaseResult, Verdict, Volume, WorkloadResult};
 
@@ -180,44 +182,6 @@ pub struct VariantFacts {
     pub traits: BTreeMap<String, String>,
 }
 
-/// The merged training profile.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub struct ProfileFacts {
-    /// The share of the training counts that the final build applied, from 0 to 1.
-    pub applied: f64,
-    /// The hottest functions whose counts were not applied.
-    pub unapplied: Vec<HotFunction>,
-    /// What each training workload gave.
-    pub workloads: Vec<TrainingFacts>,
-    /// The share of held-out work that ran in functions which training never reached.
-    pub untrained: Option<f64>,
-    /// The hottest of those functions.
-    pub untrained_functions: Vec<HotFunction>,
-    /// With a bundle: what has changed since it was made.
-    #[serde(default)]
-    pub changes: Vec<String>,
-}
-
-/// One training workload's part in the profile.
-#[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct TrainingFacts {
-    /// The workload's name.
-    pub name: String,
-    /// Its counts before weighting.
-    pub counts: u64,
-    /// Its share of the profile after weighting.
-    pub share: f64,
-}
-
-/// A function and its share of some counts.
-#[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct HotFunction {
-    /// The demangled name.
-    pub name: String,
-    /// From 0 to 1.
-    pub share: f64,
-}
-
 /// What became of one factor.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct FactorFacts {
@@ -229,6 +193,15 @@ pub struct FactorFacts {
     pub reason: String,
     /// Its speedup on training work over the variant without it.
     pub speedup: Option<Interval>,
+    /// The same by all of the evidence, earlier races too. This decides whether it is kept.
+    #[serde(default)]
+    pub expected: Option<Interval>,
+    /// Whether its race ended with much still in doubt, so that the next run adds pairs to it.
+    #[serde(default)]
+    pub undecided: bool,
+    /// Its speedup where the kernel gives no huge pages, if it asks for them and won with them.
+    #[serde(default)]
+    pub without_huge_pages: Option<Interval>,
     /// The bytes that it added to the programs.
     pub size: Option<i64>,
     /// The bytes that it added to the highest peak memory in training.
@@ -238,7 +211,17 @@ pub struct FactorFacts {
 impl FactorFacts {
     pub(crate) fn unmeasured(name: impl ToString, kept: bool, reason: impl ToString) -> Self {
         let (name, reason) = (name.to_string(), reason.to_string());
-        Self { name, kept, reason, speedup: None, size: None, memory: None }
+        Self {
+            name,
+            kept,
+            reason,
+            speedup: None,
+            expected: None,
+            undecided: false,
+            without_huge_pages: None,
+            size: None,
+            memory: None,
+        }
     }
 }
 

@@ -17,7 +17,7 @@ use super::{evidence, swap};
 use crate::error::Result;
 use crate::process::Need;
 use crate::store::{Digest, Key, files};
-use crate::toolchain::{CCompiler, Family, Swap};
+use crate::toolchain::{CCompiler, Family, Swap, elf};
 
 /// Within a call's step: gcc's notes file.
 const NOTES: &str = "notes.gcno";
@@ -192,6 +192,7 @@ impl<'a> Unit<'a> {
             object: Digest::of_file(&caller.folder.join(&self.output))?,
             applied,
             notes: Some(step.folder.join(NOTES)).filter(|notes| notes.exists()),
+            functions: profiled.filter(|c| c.flags.instruments).map(|_| self.functions(shims, caller)),
             was_unoptimized: profiled.is_some() && !self.flags.iter().any(|flag| flag.starts_with("-O")),
             was_left,
         };
@@ -240,6 +241,14 @@ impl<'a> Unit<'a> {
             args.extend(names);
         }
         args
+    }
+
+    fn functions(&self, shims: &Shims<'_>, caller: &Caller) -> (String, Vec<String>) {
+        let source = caller.folder.join(&self.source.path).canonicalize().unwrap_or_default();
+        let roots = [shims.root.join("source"), shims.root.clone()];
+        let within = roots.iter().find_map(|root| source.strip_prefix(root).ok()).unwrap_or(&source);
+        let folder = Some(files::text_of(within.with_file_name(""))).filter(|folder| !folder.is_empty());
+        (folder.unwrap_or("./".into()), elf::instrumented_functions(&caller.folder.join(&self.output)))
     }
 
     /// A digest of the counts that it could take.

@@ -36,7 +36,7 @@ pub use gate::output_gate;
 pub use inputs::matching_files;
 pub use parallel::for_each_workload;
 pub use template::Template;
-pub use timing::{Halt, Timing};
+pub use timing::{Halt, Timing, remove_stalls};
 
 /// A workload whose inputs have been found.
 #[derive(Clone, Debug)]
@@ -121,6 +121,11 @@ impl Workload {
         self.runner.is_emulated
     }
 
+    /// How long the generic build took for each case. It is empty until that has been tried.
+    pub fn generic_times(&self) -> &[Duration] {
+        self.generic_times.get().map_or(&[], |times| &times.cases)
+    }
+
     /// Whether it would get in another run's way.
     pub fn is_serial(&self) -> bool {
         let spec = &self.spec;
@@ -129,7 +134,7 @@ impl Workload {
     }
 
     /// The workload, and the input where it has several.
-    fn describe(&self, index: usize) -> String {
+    pub fn describe(&self, index: usize) -> String {
         match &self.cases[index].input {
             Some(input) => format!("workload `{}` on {}", self.name(), files::name_of(input)),
             None => format!("workload `{}`", self.name()),

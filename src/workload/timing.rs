@@ -14,6 +14,20 @@ use crate::store::{Store, files};
 pub struct Timing {
     pub cost: Cost,
     pub phases: IndexMap<String, Cost>,
+    /// The seconds that it waited for a core, as a whole and in each phase that has a command. None if that
+    /// is not known for all of them.
+    stalls: Option<Vec<(Option<String>, f64)>>,
+}
+
+/// Takes the waits for a core out of runs that are to be compared. It would be unfair to do so for only some.
+pub fn remove_stalls(mut timings: Vec<&mut Timing>) {
+    if timings.iter().all(|timing| timing.stalls.is_some()) {
+        for timing in &mut timings {
+            for (phase, seconds) in timing.stalls.take().into_iter().flatten() {
+                phase.map_or(&mut timing.cost, |name| &mut timing.phases[&name]).wall -= seconds;
+            }
+        }
+    }
 }
 
 /// A run that did not end as the recipe expects.
@@ -37,16 +51,23 @@ impl Workload {
         exact_memory: bool,
     ) -> Result<Result<Timing, Halt>> {
         let conditions = Conditions { exact_memory, ..Conditions::default() };
-        let mut phases = IndexMap::new();
+        let (mut phases, mut stalls) = (IndexMap::new(), Vec::new());
         for (name, command) in &self.spec.phases {
             match self.run_as(Some(command), index, variant, store, conditions)?.timing(Some(name))? {
-                Ok(timing) => phases.insert(name.clone(), timing.cost),
+                Ok(timing) => (phases.insert(name.clone(), timing.cost), stalls.push(timing.stalls)),
                 halt => return Ok(halt),
             };
         }
-        let mut whole = self.run(index, variant, store, conditions)?.timing(None)?;
-        whole.iter_mut().for_each(|timing| timing.phases.extend(phases.drain(..)));
-        Ok(whole)
+        Ok(self.run(index, variant, store, conditions)?.timing(None)?.map(|mut whole| {
+            whole.phases.extend(phases);
+            let stalls: Option<Vec<_>> = stalls.into_iter().chain([whole.stalls]).collect();
+            Timing { stalls: stalls.map(|each| each.concat()), ..whole }
+        }))
+    }
+
+    /// Whether its time is that of the process which pgoforge starts and can watch.
+    pub fn is_timed_directly(&self) -> bool {
+        self.spec.time.is_none() && self.spec.server.is_none() && self.runner.is_none()
     }
 }
 
@@ -61,7 +82,7 @@ impl Run<'_> {
             (cost.wall, cost.memory) = (cost.wall + found.seconds, cost.memory.max(found.memory));
         }
         let (wall, described) = (outcome.wall.as_secs_f64(), self.workload.describe(self.index));
-        let size = self.emitted.as_deref().map(files::size).transpose()?;
+        let (size, workload) = (self.emitted.as_deref().map(files::size).transpose()?, self.workload);
         if let Err(reason) = survivable(self.expected())? {
             let (error, finished) = (Error::Failed(reason), phases.into_keys().collect());
             return Ok(Err(Halt {
@@ -89,9 +110,11 @@ impl Run<'_> {
         if wall == 0.0 {
             return Err(failed!("{described} printed a time of 0; it is too short for its own clock"));
         }
+        let stall = outcome.stall.filter(|_| workload.is_timed_directly());
         Ok(Ok(Timing {
             cost: Cost { wall, cpu: outcome.cpu.as_secs_f64(), memory: outcome.memory, size },
             phases,
+            stalls: stall.map(|stall| vec![(phase.cloned(), stall.as_secs_f64())]),
         }))
     }
 }

@@ -175,7 +175,7 @@ fn a_result_that_the_out_folder_refuses_stays_out_of_the_history() {
 
 #[test]
 fn a_full_disk_ends_the_run_instead_of_costing_it_a_factor() {
-    let project = Project::empty().make();
+    let project = Project::empty().make().with_own_cache();
     project.script("../tools/nice", "echo 'cc: No space left on device' >&2; exit 1");
     let path =
         format!("{}:{}", project.root.with_file_name("tools").display(), std::env::var("PATH").unwrap());

@@ -1,5 +1,6 @@
 //! The `pgoforge` command, against real toolchains. `cargo xtask test` installs them.
 
+mod advice;
 mod allocators;
 mod bitcode;
 mod bolt;

@@ -1,5 +1,7 @@
 //! Which factors are kept, by a clock that the workload makes up.
 
+use serde_json::Value;
+
 use crate::fixture::*;
 
 /// Each workload reports 100 ms, or its argument for a program that has mimalloc in it.
@@ -18,8 +20,7 @@ fn race(train: &[u32], bench: u32) -> Finished {
 fn a_factor_that_wins_on_training_work_is_kept_and_its_gain_is_told_apart() {
     let record = race(&[80], 50).published();
     let factor = named(&record["factors"], "mimalloc");
-    let near =
-        |found: &serde_json::Value, wanted: f64| (found["estimate"].as_f64().unwrap() - wanted).abs() < 1e-6;
+    let near = |found: &Value, wanted: f64| (found["estimate"].as_f64().unwrap() - wanted).abs() < 1e-6;
     assert!(factor["kept"] == true && near(&factor["speedup"], 1.25), "{factor}");
     assert!(near(&record["speedup"], 2.0) && near(&record["benchmark"]["comparisons"][1]["speedup"], 1.0));
 }
@@ -41,4 +42,71 @@ fn a_winner_that_would_leave_a_workload_behind_the_generic_build_is_left_out() {
 #[test]
 fn a_winner_that_slows_held_out_work_fails_the_gate() {
     race(&[80], 120).fails_gate("slowdown");
+}
+
+/// A project whose one workload prints the time that `script` gives it. `$fast` is set for a program with mimalloc.
+fn clocked(script: &str) -> Project {
+    let project = Project::empty().make();
+    project.script("clock", &format!("\"$1\"; grep -qa mimalloc \"$1\" && fast=1; echo ms=$(({script}))"));
+    project.write("pgoforge.toml", "[[train]]\nrun = './clock {bin}'\ntime = 'ms=(?<ms>.*)'\n");
+    project
+}
+
+/// Anything from 10 to 1033 ms, in which a short race can see nothing.
+const NOISE: &str = "(10 + $(od -An -N2 -tu2 /dev/urandom) % 1024)";
+const RACED: &str = "--set optimize.allocator=auto";
+
+#[test]
+fn a_rerun_adds_pairs_to_an_undecided_race_and_to_an_inconclusive_benchmark() {
+    let project = clocked(NOISE);
+    // The odd run is decided by luck.
+    let open = |record: &Value| {
+        record["verdict"] == "inconclusive" && named(&record["factors"], "mimalloc")["undecided"] == true
+    };
+    let tries = (0..6)
+        .map(|turn| format!("{RACED} --set measure.race-time={}ms --set measure.time={0}ms", 50 + turn));
+    let (args, first) = tries
+        .map(|args| (args.clone(), project.run(&args).published()))
+        .find(|(_, record)| open(record))
+        .unwrap();
+    project
+        .pgoforge("report dist")
+        .exits(0)
+        .says("A race is undecided: mimalloc")
+        .says("Run again to add pairs");
+    let second = project.run(&args).published();
+    assert_eq!(named(&second["stages"], "race allocators")["reused"], false);
+    let [before, after] = [&first, &second].map(|record| &record["variants"][1]["digest"]);
+    let pairs = |record: &Value| record["benchmark"]["comparisons"][0]["workloads"][0]["pairs"].as_u64();
+    assert!(builds(&second).is_empty() && (before != after || pairs(&second) > pairs(&first)));
+}
+
+#[test]
+fn earlier_races_in_the_store_or_in_a_bundle_settle_a_noisy_one() {
+    let project = clocked("100 - 10 * ${fast:-0}");
+    project.run(RACED).published();
+    project.sh("cp dist/profile.tar.gz ../earlier.tar.gz");
+    project.script("clock", &format!("\"$1\"; echo ms=$(({NOISE}))"));
+    for further in ["", "--work-dir ../new --set measure.earlier-races=../earlier.tar.gz"] {
+        let record = project.run(&format!("{RACED} {further}")).published();
+        let expected = &named(&record["factors"], "mimalloc")["expected"];
+        assert!(
+            (1.04..1.18).contains(&expected["estimate"].as_f64().unwrap())
+                && expected["high"].as_f64() < Some(1.26),
+            "{expected}"
+        );
+    }
+    project.run("--set measure.earlier-races=none.tar.gz").exits(2).says("none.tar.gz").before_building();
+}
+
+#[test]
+fn a_winner_that_loses_without_huge_pages_is_left_out() {
+    let project = clocked("100 + ${fast:-0} * (10 - 30 * $(grep -c 'THP_enabled:.1' /proc/self/status))");
+    let record = project.run(RACED).published();
+    let has_them = project.sh("grep -v '\\[never' /sys/kernel/mm/transparent_hugepage/enabled && grep -c 'THP_enabled:.1' /proc/self/status || true");
+    let factor = named(&record["factors"], "mimalloc");
+    assert!(
+        factor["kept"] == false && factor["without_huge_pages"].is_object() == has_them.ends_with('1'),
+        "{factor}"
+    );
 }

@@ -1,10 +1,10 @@
-//! `cargo xtask noise`: how often verdicts are wrong while other work comes and goes.
+//! `cargo xtask noise`: how often races and verdicts are wrong while other work comes and goes.
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use pgoforge::record::Verdict;
 use pgoforge::{Builds, Job};
 
@@ -20,20 +20,46 @@ int main(int argc, char **argv) {
 }
 ";
 
+/// Spins for its first argument's units with glibc's allocator, and for its second's with any other.
+const RACER: &str = "#include <malloc.h>
+#include <stdio.h>
+#include <stdlib.h>
+int main(int argc, char **argv) {
+    long units = atol(argv[malloc_usable_size(malloc(1)) == 24 ? 1 : 2]);
+    volatile unsigned long x = 1;
+    for (long i = 0; i < units * 10000; i++) x = x * 6364136223846793005ul + 1;
+    return puts(\"done\") < 0;
+}
+";
+
+/// How many threads spin and rest beside a trial.
+#[derive(Clone, Copy)]
+enum Load {
+    None,
+    /// One for each core, and one more.
+    Light,
+    /// Three for each core.
+    Heavy,
+}
+
 type Trial = fn(&mut Lab) -> Result<bool>;
 
-/// Each trial's name, what it counts, how many times it runs, and whether under load.
-const TRIALS: [(&str, &str, usize, bool, Trial); 6] = [
-    ("copies", "two copies of a binary were called different", 30, true, copies),
-    ("slowdown", "a 10% slowdown was caught", 10, true, slowdown),
-    ("bisect", "a 12% step among 12 builds was named", 20, true, bisect),
-    ("suite", "30 unchanged workloads failed the gate", 20, true, |lab| suite(lab, 30, 100, "400ms")),
-    ("suite-slower", "30 workloads, one 20% slower, failed the gate", 20, false, |lab| {
+/// Each trial's name, what it counts, how many times it runs, and under which load.
+const TRIALS: [(&str, &str, usize, Load, Trial); 10] = [
+    ("gain-15", "a factor worth 15% was kept", 20, Load::Heavy, |lab| race(lab, 1150, 1000)),
+    ("gain-5", "a factor worth 5% was kept", 20, Load::Heavy, |lab| race(lab, 1050, 1000)),
+    ("loss-5", "a factor that costs 5% was kept", 20, Load::Heavy, |lab| race(lab, 1000, 1050)),
+    ("copies", "two copies of a binary were called different", 30, Load::Heavy, copies),
+    ("slowdown", "a 10% slowdown was caught", 10, Load::Heavy, slowdown),
+    ("bisect", "a 12% step among 12 builds was named", 20, Load::Light, bisect),
+    ("suite", "30 unchanged workloads failed the gate", 20, Load::Light, |lab| suite(lab, 30, 100, "400ms")),
+    ("suite-slower", "30 workloads, one 20% slower, failed the gate", 20, Load::None, |lab| {
         suite(lab, 30, 123, "400ms")
     }),
-    ("pair-slower", "two workloads, one 20% slower, failed the gate", 20, true, |lab| {
+    ("pair-slower", "two workloads, one 20% slower, failed the gate", 20, Load::Light, |lab| {
         suite(lab, 2, 123, "10s")
     }),
+    ("bend", "Bend built under load was within 3% of Bend built in calm", 1, Load::None, bend),
 ];
 
 /// A folder, and the number of trials so far.
@@ -57,6 +83,34 @@ impl Lab {
         let (old, new) = (self.spinner("old", 100, 100)?, self.spinner("new", work, work)?);
         Ok(gated(self.job().bench("{bin}").compare(old, &[new]))?.verdict)
     }
+}
+
+/// Every second trial starts the program from a shell, whose children's waits for a core cannot be read.
+fn race(lab: &mut Lab, without: u32, with: u32) -> Result<bool> {
+    lab.1 += 1;
+    let (project, work) = (crate::fresh("noise/racer")?, crate::fresh("noise/racer-work")?);
+    std::fs::write(project.join("racer.c"), RACER)?;
+    std::fs::write(project.join("Makefile"), "racer: racer.c\n\tcc -O2 -o $@ $<\n")?;
+    let command = format!("{{bin}} {without} {with}");
+    let command = if lab.1.is_multiple_of(2) { format!("sh -c '{command}; true'") } else { command };
+    let settings = ["optimize.bolt=off", "measure.time=1ms", "gate.max-slowdown=1000%"];
+    let job = settings.into_iter().fold(Job::new(project).work_dir(work).train(command), Job::set);
+    let record = job.run()?;
+    let raced = record.factors.iter().find(|factor| factor.name == "mimalloc" && factor.speedup.is_some());
+    Ok(raced.context("mimalloc did not race")?.kept)
+}
+
+/// The calm build is that of `cargo xtask pgo`.
+fn bend(lab: &mut Lab) -> Result<bool> {
+    let job = |work| Job::builtin("bend").work_dir(work);
+    let calm = job(crate::target("pgoforge")).run()?;
+    let loaded = under(Load::Heavy, || Ok(crate::narrated(job(lab.0.join("bend"))).run()?))?;
+    print!("{}", loaded.summary());
+    let [calm, loaded] = [calm, loaded].map(|record| record.folder.join("bin/bend"));
+    let found =
+        gated(job(lab.0.join("work")).compare(calm, &[loaded]))?.speedup.context("nothing was timed")?;
+    println!("built under load, Bend runs at {found} the speed of the calm build");
+    Ok(found.estimate >= 0.97)
 }
 
 fn copies(lab: &mut Lab) -> Result<bool> {
@@ -90,23 +144,30 @@ fn suite(lab: &mut Lab, workloads: usize, slow: u32, time: &str) -> Result<bool>
 
 pub fn run(names: &[String]) -> Result<()> {
     pgoforge::stop_on_signals()?;
-    let (mut lab, cores) = (Lab(crate::fresh("noise")?, 0), std::thread::available_parallelism()?.get());
-    for (_, counted, times, is_loaded, trial) in crate::choose(&TRIALS, |trial| trial.0, names)? {
-        let done = &AtomicBool::new(false);
-        let outcomes = std::thread::scope(|scope| {
-            for seed in (0..=cores).filter(|_| *is_loaded) {
-                scope.spawn(move || come_and_go(seed as u64, done));
-            }
-            let outcomes = (0..*times).map(|_| trial(&mut lab)).collect::<Result<Vec<_>>>();
-            done.store(true, Ordering::Relaxed);
-            outcomes
-        })?;
+    let mut lab = Lab(crate::fresh("noise")?, 0);
+    for (_, counted, times, load, trial) in crate::choose(&TRIALS, |trial| trial.0, names)? {
+        let outcomes = under(*load, || (0..*times).map(|_| trial(&mut lab)).collect::<Result<Vec<_>>>())?;
         println!("{counted} in {} of {times} trials", outcomes.iter().filter(|happened| **happened).count());
     }
     Ok(())
 }
 
-/// Spins and rests in turn, each for 0.05 to 0.8 s. There is one of these for each core, and one more.
+fn under<T>(load: Load, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let (cores, done) = (std::thread::available_parallelism()?.get() as u64, &AtomicBool::new(false));
+    let threads = match load {
+        Load::None => 0,
+        Load::Light => cores + 1,
+        Load::Heavy => 3 * cores,
+    };
+    std::thread::scope(|scope| {
+        (0..threads).for_each(|seed| drop(scope.spawn(move || come_and_go(seed, done))));
+        let result = work();
+        done.store(true, Ordering::Relaxed);
+        result
+    })
+}
+
+/// Spins and rests in turn, each for 0.05 to 0.8 s.
 fn come_and_go(mut seed: u64, done: &AtomicBool) {
     let mut span = || {
         seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);

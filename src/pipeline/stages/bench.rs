@@ -5,6 +5,7 @@ use std::path::Path;
 use super::archives::{self, OPTIMIZED, Optimized, Packed};
 use crate::error::{Result, usage};
 use crate::gate;
+use crate::measure::Budget;
 use crate::pipeline::outcome::{self, Outcome};
 use crate::pipeline::publish;
 use crate::pipeline::workspace::{Workspace, require_timed};
@@ -53,5 +54,6 @@ pub fn bench(workspace: &Workspace, from: &Path, record: &mut Record) -> Result<
         Ok(outcome)
     };
     let fallback = |record: &mut Record| open(1, record)?.map(|outcome| check(outcome, record)).transpose();
-    outcome::conclude(workspace, &workloads, check(first, record)?, fallback, record)
+    let budget = Budget::benchmark(&recipe.measure, None);
+    outcome::conclude(workspace, (&workloads, budget), check(first, record)?, fallback, record)
 }

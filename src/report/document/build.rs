@@ -1,17 +1,18 @@
 //! A report's account of the build: its factors, its profile, and the releases before it.
 
 use super::parts::{Section, shown, table};
-use crate::record::{FactorFacts, HotFunction, ProfileFacts, Record, Release};
+use super::profile;
+use crate::record::{FactorFacts, Record, Release};
 use crate::report::block::Block;
 use crate::report::chart::{self, Line};
 use crate::report::{bytes, percent};
 
 pub(super) fn summary(record: &Record) -> Vec<String> {
-    let mut lines: Vec<_> =
-        record.profile.iter().flat_map(|profile| profile_lines(record, profile)).collect();
+    let mut lines: Vec<_> = record.profile.iter().flat_map(|facts| profile::summary(record, facts)).collect();
     let kept: Vec<_> =
         record.factors.iter().filter(|factor| factor.kept).map(|factor| factor.name.as_str()).collect();
     lines.extend((!kept.is_empty()).then(|| format!("Factors: {}.", kept.join(", "))));
+    lines.extend(caveats(record));
     if let ([old, new, ..], true) = (&record.variants[..], record.has_result()) {
         lines.push(format!("Size: {} to {}.", bytes(old.size), bytes(new.size)));
     }
@@ -21,39 +22,38 @@ pub(super) fn summary(record: &Record) -> Vec<String> {
 pub(super) fn sections(record: &Record) -> Vec<Section> {
     vec![
         ("Factors".into(), factors(record)),
-        ("Profile".into(), record.profile.iter().flat_map(|facts| profile(record, facts)).collect()),
+        ("Profile".into(), record.profile.iter().flat_map(|facts| profile::section(record, facts)).collect()),
         ("Releases".into(), trend(&record.trend)),
     ]
 }
 
-fn profile_lines(record: &Record, profile: &ProfileFacts) -> Vec<String> {
-    if record.command == "merge" {
-        return Vec::new();
-    }
-    let applied = format!("The final build applied {} of the training counts.", percent(profile.applied));
-    let untrained = profile.untrained.map(|share| {
-        let hottest = profile.untrained_functions.first().filter(|_| share >= 0.01);
-        let example = hottest.map(|function| format!(", most of all {}", function.name)).unwrap_or_default();
-        format!("{} of the held-out work ran in code that training never reached{example}.", percent(share))
+/// The races that are not the last word: those that are undecided, and those that huge pages helped to win.
+fn caveats(record: &Record) -> Vec<String> {
+    let undecided = record.factors.iter().filter(|factor| factor.undecided).filter_map(|factor| {
+        let (name, expected) = (&factor.name, factor.expected?);
+        let at_stake = |by: f64| percent((by - 1.0).max(0.0));
+        Some(match factor.kept {
+            true if expected.low >= 1.0 => format!("{name} was kept at {expected}"),
+            true => format!(
+                "{name} was kept at {expected}, and may cost up to {}",
+                at_stake(expected.low.recip())
+            ),
+            false => format!(
+                "{name} was left out at {expected}, and may have given up to {}",
+                at_stake(expected.high)
+            ),
+        })
     });
-    let changes = profile.changes.iter().map(|change| format!("Changed since the bundle was made: {change}"));
-    [applied].into_iter().chain(untrained).chain(changes).collect()
-}
-
-fn profile(record: &Record, profile: &ProfileFacts) -> Vec<Block> {
-    let functions = |header, list: &[HotFunction]| {
-        table([header, "Share"], list.iter().map(|hot| [hot.name.clone(), percent(hot.share)]))
-    };
-    let workloads = profile
-        .workloads
-        .iter()
-        .map(|part| [part.name.clone(), part.counts.to_string(), percent(part.share)]);
-    vec![
-        Block::List(profile_lines(record, profile)),
-        table(["Training workload", "Counts", "Share after weighting"], workloads),
-        functions("Hottest function that training never reached", &profile.untrained_functions),
-        functions("Hottest function whose counts were not applied", &profile.unapplied),
-    ]
+    let undecided =
+        undecided.map(|text| format!("A race is undecided: {text}. Run again to add pairs to it."));
+    let leaning = record.factors.iter().filter(|factor| factor.kept).filter_map(|factor| {
+        let (name, with, without) = (&factor.name, factor.speedup?, factor.without_huge_pages?);
+        (without.high < with.low).then(|| {
+            let [with, without] = [with, without].map(|found| format!("{:.2}x", found.estimate));
+            format!("On training work {name} gave {with}, but only {without} where the kernel gives no huge pages.")
+        })
+    });
+    undecided.chain(leaning).collect()
 }
 
 fn factors(record: &Record) -> Vec<Block> {
@@ -62,18 +62,30 @@ fn factors(record: &Record) -> Vec<Block> {
             .unwrap_or_default()
     };
     let row = |factor: &FactorFacts| {
-        let speedup = factor.speedup.map(|speedup| speedup.to_string()).unwrap_or_default();
+        let [speedup, expected, small_pages] =
+            [factor.speedup, factor.expected, factor.without_huge_pages].map(shown);
         let kept = if factor.kept { "yes" } else { "no" }.into();
         [
             factor.name.clone(),
             kept,
             speedup,
+            small_pages,
+            expected,
             change(factor.size),
             change(factor.memory),
             factor.reason.clone(),
         ]
     };
-    let header = ["Factor", "Kept", "Speedup on training work", "Size", "Peak memory", "Why"];
+    let header = [
+        "Factor",
+        "Kept",
+        "Speedup on training work",
+        "Without huge pages",
+        "Expected",
+        "Size",
+        "Peak memory",
+        "Why",
+    ];
     let pin = record.pin.iter().flat_map(|pin| {
         [
             Block::Paragraph("These recipe lines pin the choice for later releases:".into()),
@@ -87,10 +99,14 @@ fn factors(record: &Record) -> Vec<Block> {
             factor.speedup?,
         ))
     });
-    [Block::Bars(chart::intervals(raced.collect())), table(header, record.factors.iter().map(row))]
-        .into_iter()
-        .chain(pin)
-        .collect()
+    [
+        Block::List(caveats(record)),
+        Block::Bars(chart::intervals(raced.collect())),
+        table(header, record.factors.iter().map(row)),
+    ]
+    .into_iter()
+    .chain(pin)
+    .collect()
 }
 
 /// Each figure is a ratio from one run, so releases from different machines can stand side by side.

@@ -3,6 +3,7 @@
 mod build;
 mod lab;
 mod parts;
+mod profile;
 mod speed;
 
 use super::{bytes, chart, seconds};

@@ -31,6 +31,9 @@ pub(super) fn headline(record: &Record) -> Vec<String> {
     };
     let mut lines: Vec<_> = foremost(record, benchmark).iter().map(claim).collect();
     lines.extend(record.has_result().then(|| credit(benchmark)).flatten());
+    if record.has_result() && record.verdict == Some(Verdict::Inconclusive) {
+        lines.push("Run again to add pairs to these timings.".into());
+    }
     if record.has_result() && !benchmark.held_out {
         lines.push("There is no held-out workload, so this figure comes from training input and flatters the result. Add --bench.".into());
     }
