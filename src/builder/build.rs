@@ -3,7 +3,7 @@
 //! What a project's build reads cannot be known, so its own release build is run on every command, and
 //! the cache of compiles and links makes that cheap. The other variants are keyed by what that showed.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -177,10 +177,7 @@ fn run(
     for (number, notes) in compiled().filter_map(|own| own.notes.as_ref()).enumerate() {
         files::copy(notes, &kept.join(format!("notes/{number}.gcno")))?;
     }
-    let functions = compiled().filter_map(|own| Some((&own.source, own.functions.as_ref()?)));
-    let folders = functions
-        .flat_map(|(source, (folder, names))| names.iter().chain([source]).map(move |name| (name, folder)));
-    files::write_json(&kept.join("folders"), &folders.collect::<BTreeMap<_, _>>())?;
+    files::write_json(&kept.join("sources"), &Vec::from_iter(compiled().flat_map(|own| &own.instrumented)))?;
     let links = made.programs.iter().map(|program| made.seen.link_of(&tree.join(program)).cloned()).collect();
     let (variant, place) = Variant::keep(name, &tree, &made.programs, folder.store)?;
     let facts = Facts {
@@ -251,9 +248,9 @@ impl Built {
         Ok(String::from_utf8_lossy(&list).lines().map(String::from).collect())
     }
 
-    /// The source folder of each C function and file that it instrumented.
-    pub fn folders(&self) -> HashMap<String, String> {
-        files::read_json(&self.step.folder.join("folders")).unwrap_or_default()
+    /// Each C file that it instrumented, within the source, and its object, within the store.
+    pub fn sources(&self) -> Vec<(PathBuf, PathBuf)> {
+        files::read_json(&self.step.folder.join("sources")).unwrap_or_default()
     }
 
     /// The link of each program, unless it passed the shims by.

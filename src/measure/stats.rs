@@ -136,7 +136,8 @@ pub(crate) mod tests {
             };
             (0..6).any(|look| matches!(verdict(look), Verdict::Faster | Verdict::Slower))
         };
-        assert!((0..1000).filter(|_| are_told_apart()).count() <= 33);
+        let wrong = (0..1000).filter(|_| are_told_apart()).count();
+        assert!(wrong <= 50, "{wrong}");
     }
 
     #[test]

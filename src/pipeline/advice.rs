@@ -3,10 +3,11 @@
 use std::path::Path;
 use std::time::Duration;
 
+use super::basis::Basis;
 use crate::builder::Built;
 use crate::error::Result;
 use crate::profile::coverage::{Shares, is_slow};
-use crate::profile::{Counts, Part, Profile};
+use crate::profile::{Counts, Folders, Part, Profile};
 use crate::record::{ProfileFacts, Redundant};
 use crate::workload::Workload;
 
@@ -23,16 +24,17 @@ impl Counted {
     /// Fills in `facts` on the merged profile, whose counts are `trained`.
     pub fn advise(
         &self,
-        workloads: &[Workload],
+        basis: &Basis<'_>,
         trained: &Counts,
         read: impl Fn(&Path) -> Result<Counts>,
         facts: &mut ProfileFacts,
     ) -> Result<()> {
-        let mut shares = Shares::of(trained);
+        let (mut shares, workloads) = (Shares::of(trained), &basis.workloads.train);
+        let folders = Folders::new(&basis.toolchain.profiler, self.instrumented.sources(), basis.store);
         if !self.held_out.is_empty() {
             let held_out = self.held_out.iter().map(|part| Ok((part.name.as_str(), read(&part.data)?)));
             let (coverage, untrained, functions) =
-                shares.cover(&held_out.collect::<Result<Vec<_>>>()?, &self.instrumented.folders());
+                shares.cover(&held_out.collect::<Result<Vec<_>>>()?, |function| folders.of(function));
             (facts.coverage, facts.untrained, facts.untrained_functions) =
                 (Some(coverage), Some(untrained), functions);
         }

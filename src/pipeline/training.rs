@@ -107,7 +107,7 @@ pub fn prove(
             } else {
                 read(&counted.merged.data)?
             };
-            counted.advise(&basis.workloads.train, &first, read, &mut facts)?;
+            counted.advise(basis, &first, read, &mut facts)?;
         }
         Ok(facts)
     })?;

@@ -93,11 +93,11 @@ impl Shares {
     }
 
     /// How well it stands for these workloads. Also gives the share of their counts in functions that it lacks,
-    /// and the hottest of those. `folders` has the source folder of each C function or file.
+    /// and the hottest of those.
     pub fn cover(
         &self,
         held_out: &[(&str, Counts)],
-        folders: &HashMap<String, String>,
+        folder_of: impl Fn(&Function) -> Option<String>,
     ) -> (Coverage, f64, Vec<HotFunction>) {
         let (mut coverage, say) = (Coverage::default(), 1.0 / held_out.len() as f64);
         let [mut functions, mut places, mut lacking] = [(); 3].map(|()| BTreeMap::<String, f64>::new());
@@ -108,9 +108,7 @@ impl Shares {
             coverage.workloads.push(HotFunction { name: name.to_string(), share: fit.neglected() });
             for (function, share, is_lacking) in fit.neglected {
                 let name = demangle(&function.symbol);
-                let folder =
-                    function.file.iter().chain([&function.symbol]).find_map(|name| folders.get(name));
-                let place = folder.cloned().or_else(|| module_of(&function.symbol, &name));
+                let place = (share >= NAMED.1).then(|| folder_of(function)).flatten();
                 let named = [
                     (&mut places, place),
                     (&mut lacking, is_lacking.then(|| name.clone())),
@@ -129,17 +127,6 @@ impl Shares {
             largest(lacking),
         )
     }
-}
-
-/// For a Rust function, its crate and the module below that.
-fn module_of(symbol: &str, name: &str) -> Option<String> {
-    rustc_demangle::try_demangle(symbol)
-        .ok()
-        .filter(|_| symbol.starts_with("_R") || symbol.contains("17h"))?;
-    let path =
-        name.split(|c: char| !c.is_alphanumeric() && !"_:".contains(c)).find(|word| word.contains("::"))?;
-    let parts: Vec<_> = path.trim_end_matches(':').split("::").collect();
-    Some(parts[..(parts.len() - 1).clamp(1, 2)].join("::"))
 }
 
 fn largest(shares: BTreeMap<String, f64>) -> Vec<HotFunction> {
@@ -170,8 +157,8 @@ mod tests {
     fn a_cold_branch_of_a_hot_function_is_neglected_and_a_warm_one_is_not() {
         let trained = Shares::of(&counts(&[("eval", &[9700, 299, 1])]));
         let held_out = counts(&[("eval", &[10, 40, 30]), ("print", &[20])]);
-        let folders = HashMap::from([("print".into(), "io".into())]);
-        let (coverage, untrained, _) = trained.cover(&[("a", held_out)], &folders);
+        let folder_of = |function: &Function| (function.symbol == "print").then(|| "io".into());
+        let (coverage, untrained, _) = trained.cover(&[("a", held_out)], folder_of);
         let near = |found: f64, wanted: f64| (found - wanted).abs() < 1e-9;
         assert!(
             near(coverage.overlap, 0.13) && near(coverage.neglected, 0.5) && near(untrained, 0.2),
@@ -184,15 +171,5 @@ mod tests {
     fn only_one_of_two_twins_can_be_done_without() {
         let (both, one) = (counts(&[("f", &[600, 200])]), counts(&[("f", &[3, 1])]));
         assert!(Shares::of(&both).without(&one, 0.5).unwrap().without(&one, 0.5).is_none());
-    }
-
-    #[test]
-    fn a_rust_function_is_placed_in_its_module() {
-        let place = |name| module_of("_ZN1a1b17h0123456789abcdefE", name).unwrap();
-        assert_eq!(
-            ["app::parse::lex::next", "<&app::Tree as core::fmt::Debug>::fmt"].map(place),
-            ["app::parse", "app"]
-        );
-        assert_eq!(module_of("_ZN1a1bEv", "a::b()"), None);
     }
 }

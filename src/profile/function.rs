@@ -9,7 +9,7 @@ pub struct Function {
     pub id: String,
     /// How a compiler that applies these counts is heard to name them.
     pub fingerprint: String,
-    /// For LLVM, the source file of a function that is private to it, as its compiler was given that.
+    /// Its source file, or the end of that path. LLVM gives it only for a function that is private to the file.
     pub file: Option<String>,
     pub counters: Vec<u64>,
     pub total: u64,

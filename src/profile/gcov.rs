@@ -49,14 +49,14 @@ pub(super) fn read(dump: &Path, data: &Path, notes: Option<&Path>) -> Result<Vec
             let identity =
                 format!("ident={number}, lineno_checksum={lines:#010x}, cfg_checksum={flow:#010x}");
             let (arcs, file) = (function.arcs(), files::text_of(file.with_extension("")).replace('#', "/"));
+            let named = names.get(&identity);
             found.push(Function {
-                symbol: names
-                    .get(&identity)
-                    .cloned()
+                symbol: named
+                    .map(|own| own.0.clone())
                     .unwrap_or_else(|| format!("function {number} in {file}")),
                 id: format!("{file} {number}"),
                 fingerprint: gcc_fingerprint(&arcs),
-                file: None,
+                file: named.map(|own| own.1.clone()),
                 total: arcs.iter().sum(),
                 counters: arcs,
             });
@@ -65,14 +65,15 @@ pub(super) fn read(dump: &Path, data: &Path, notes: Option<&Path>) -> Result<Vec
     Ok(found)
 }
 
-/// Each function's name by its identity, from lines of `gcov-dump` like ``FUNCTION identity, `name' place``.
-fn names(dump: &Path, notes: &Path) -> Result<HashMap<String, String>> {
+/// Each function's name and file by its identity, from lines of `gcov-dump` like ``FUNCTION identity, `name' place``.
+fn names(dump: &Path, notes: &Path) -> Result<HashMap<String, (String, String)>> {
     let mut names = HashMap::new();
     for some in files::list(notes)?.chunks(64) {
         let text = Cmd::new(dump).args(some).read()?;
         names.extend(text.lines().filter_map(|line| {
             let (identity, rest) = line.split_once(":FUNCTION ")?.1.split_once(", `")?;
-            Some((identity.to_string(), rest.split_once('\'')?.0.to_string()))
+            let (name, place) = rest.split_once('\'')?;
+            Some((identity.to_string(), (name.to_string(), place.trim().split(':').next()?.to_string())))
         }));
     }
     Ok(names)

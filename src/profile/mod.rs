@@ -4,6 +4,7 @@ pub mod bolt;
 pub mod bundle;
 mod counts;
 pub mod coverage;
+mod folders;
 mod function;
 mod gcda;
 mod gcov;
@@ -17,6 +18,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 pub use counts::Counts;
+pub use folders::Folders;
 pub use losses::Losses;
 use progress::Progress;
 

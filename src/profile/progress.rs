@@ -168,7 +168,7 @@ mod tests {
         files::remove(&raw).unwrap();
         let (progress, mut ran) = (Progress::resume(&raw, &work.join("checkpoints")).unwrap(), Vec::new());
         let _ = (0..10).try_for_each(|case| {
-            progress.run(case, case == 1, |lane| {
+            progress.run(case, case == 5, |lane| {
                 ran.push(case);
                 let before = std::fs::read(lane.join("counts")).unwrap_or_default();
                 files::write(&lane.join("counts"), [before, vec![case as u8]].concat())?;

@@ -157,6 +157,13 @@ pub(super) fn find<T: DeserializeOwned>(shims: &Shims<'_>, state: &Digest) -> Op
     step.facts.place.iter().all(|then| *then == place(shims)).then_some(step)
 }
 
+impl<T> Step<Kept<T>> {
+    /// Where it keeps this one of its outputs.
+    pub(super) fn copy_of(&self, output: &Path) -> Option<PathBuf> {
+        Some(self.folder.join(self.facts.outputs.iter().position(|own| own == output)?.to_string()))
+    }
+}
+
 /// Does what the call did.
 pub(super) fn replay<T>(step: &Step<Kept<T>>, caller: &mut Caller) -> Result<()> {
     for (number, output) in step.facts.outputs.iter().enumerate() {

@@ -17,7 +17,7 @@ use super::{evidence, swap};
 use crate::error::Result;
 use crate::process::Need;
 use crate::store::{Digest, Key, files};
-use crate::toolchain::{CCompiler, Family, Swap, elf};
+use crate::toolchain::{CCompiler, Family, Swap};
 
 /// Within a call's step: gcc's notes file.
 const NOTES: &str = "notes.gcno";
@@ -180,6 +180,7 @@ impl<'a> Unit<'a> {
                 (state, inputs, step)
             }
         };
+        let object = step.copy_of(&caller.folder.join(&self.output));
         let Facts { rule, applied, was_left } = step.facts.facts;
         if let Some(file) = self.rule.as_ref().filter(|_| !rule.is_empty()) {
             files::write(&caller.folder.join(file), rule)?;
@@ -192,7 +193,9 @@ impl<'a> Unit<'a> {
             object: Digest::of_file(&caller.folder.join(&self.output))?,
             applied,
             notes: Some(step.folder.join(NOTES)).filter(|notes| notes.exists()),
-            functions: profiled.filter(|c| c.flags.instruments).map(|_| self.functions(shims, caller)),
+            instrumented: profiled
+                .filter(|c| c.flags.instruments)
+                .and_then(|_| self.places(shims, caller, object?)),
             was_unoptimized: profiled.is_some() && !self.flags.iter().any(|flag| flag.starts_with("-O")),
             was_left,
         };
@@ -243,12 +246,12 @@ impl<'a> Unit<'a> {
         args
     }
 
-    fn functions(&self, shims: &Shims<'_>, caller: &Caller) -> (String, Vec<String>) {
-        let source = caller.folder.join(&self.source.path).canonicalize().unwrap_or_default();
+    /// Its path within the source, and that of its kept `object` within the store.
+    fn places(&self, shims: &Shims<'_>, caller: &Caller, object: PathBuf) -> Option<(PathBuf, PathBuf)> {
+        let source = caller.folder.join(&self.source.path).canonicalize().ok()?;
         let roots = [shims.root.join("source"), shims.root.clone()];
         let within = roots.iter().find_map(|root| source.strip_prefix(root).ok()).unwrap_or(&source);
-        let folder = Some(files::text_of(within.with_file_name(""))).filter(|folder| !folder.is_empty());
-        (folder.unwrap_or("./".into()), elf::instrumented_functions(&caller.folder.join(&self.output)))
+        Some((within.into(), object.strip_prefix(shims.store.path("")).ok()?.into()))
     }
 
     /// A digest of the counts that it could take.

@@ -27,8 +27,8 @@ pub struct Compiled {
     pub applied: Vec<String>,
     /// gcc's names for the functions that it instrumented.
     pub notes: Option<PathBuf>,
-    /// If it was instrumented: its folder within the source, and the functions that it defines.
-    pub functions: Option<(String, Vec<String>)>,
+    /// If it was instrumented: its path within the source, and that of its object within the store.
+    pub instrumented: Option<(PathBuf, PathBuf)>,
     /// Whether the project gave no `-O` flag, so that pgoforge's own took effect.
     pub was_unoptimized: bool,
     /// Whether clang was to take it over, and did not.

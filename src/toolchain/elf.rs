@@ -184,16 +184,3 @@ pub fn version_numbers(text: &str) -> Option<Vec<u32>> {
 pub fn version_text(numbers: &[u32]) -> String {
     numbers.iter().map(u32::to_string).collect::<Vec<_>>().join(".")
 }
-
-/// The functions of an instrumented object. One that was inlined everywhere is known by its counters.
-pub fn instrumented_functions(object: &Path) -> Vec<String> {
-    let data = std::fs::read(object).unwrap_or_default();
-    let Ok(file) = object::File::parse(&*data) else { return Vec::new() };
-    let defined = file.symbols().filter(ObjectSymbol::is_definition);
-    let names = defined.filter_map(|symbol| {
-        let name = symbol.name().ok()?;
-        let counted = ["__gcov0.", "__profc_"].iter().find_map(|start| name.strip_prefix(start));
-        counted.or((symbol.kind() == object::SymbolKind::Text).then_some(name))
-    });
-    names.collect::<BTreeSet<_>>().into_iter().map(String::from).collect()
-}

@@ -75,7 +75,8 @@ fn a_rerun_adds_pairs_to_an_undecided_race_and_to_an_inconclusive_benchmark() {
         .says("A race is undecided: mimalloc")
         .says("Run again to add pairs");
     let second = project.run(&args).published();
-    assert_eq!(named(&second["stages"], "race allocators")["reused"], false);
+    let mut taken = second["stages"].as_array().unwrap().iter().filter(|stage| stage["reused"] == false);
+    assert!(taken.any(|stage| stage["name"].as_str().unwrap().starts_with("race ")));
     let [before, after] = [&first, &second].map(|record| &record["variants"][1]["digest"]);
     let pairs = |record: &Value| record["benchmark"]["comparisons"][0]["workloads"][0]["pairs"].as_u64();
     assert!(builds(&second).is_empty() && (before != after || pairs(&second) > pairs(&first)));

@@ -113,7 +113,10 @@ fn in_any_order_each_change_reruns_exactly_the_steps_that_depend_on_it() {
         let taken = record["stages"].as_array().unwrap().iter().filter(|stage| stage["reused"] == false);
         let taken: Vec<_> = taken.map(|stage| stage["name"].as_str().unwrap()).collect();
         for step in ["generic", "instrumented", "optimized", "merge", "benchmark"] {
-            let (was_taken, is_due) = (taken.iter().any(|name| name.contains(step)), expected.contains(step));
+            let (was_taken, is_due) = (
+                taken.iter().any(|name| name.contains(step) && !name.starts_with("add pairs")),
+                expected.contains(step),
+            );
             // After a build, later steps are taken only if its result differs.
             let may_follow = expected.contains("optimized") && ["merge", "benchmark"].contains(&step);
             assert!(was_taken == is_due || (may_follow && !is_due), "{input}: {step} in {taken:?}");
