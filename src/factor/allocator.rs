@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use super::kind::{Choice, Effect, Factor, FinalBuild, INVASIVE, Offer, Program, Unfit, c_compiler};
-use crate::builder::Project;
+use crate::builder::{Project, Variant};
 use crate::error::Result;
 use crate::profile::bundle::Bundle;
 use crate::recipe::Optimize;
 use crate::store::{Key, Store, files};
 use crate::toolchain::allocator::{self, Allocator, Built, Heap};
-use crate::toolchain::heap_users;
+use crate::toolchain::{elf, heap_users};
 
 pub(super) fn offer(optimize: &Optimize) -> Offer {
     let both = [Allocator::Mimalloc, Allocator::Jemalloc];
@@ -32,9 +32,12 @@ fn build(
 }
 
 /// Whether any of its code, or of the libraries that it loads, could free a block twice.
-fn has_c(project: &Project, program: &Program<'_>) -> bool {
+fn has_c(build: &FinalBuild<'_>, program: &Program<'_>) -> Result<bool> {
     let is_runtime = |name: &String| crate::toolchain::is_runtime_library(name);
-    project.has_c || !program.binary.needed.iter().all(is_runtime)
+    let key = Key::new("has C").with(&build.built.key()).with(&program.index);
+    let is_linked_in =
+        || build.store.quiet_step(key, |_| Ok(!elf::is_all_rust(&build.with_symbols(program)?)));
+    Ok(!program.binary.needed.iter().all(is_runtime) || build.project.has_c && is_linked_in()?.facts)
 }
 
 impl Factor for Allocator {
@@ -54,10 +57,17 @@ impl Factor for Allocator {
         c_compiler(project).map(drop).map_err(|error| error.during(self))
     }
 
-    fn prepare(&self, project: &Project, bundle: Option<&Bundle>, store: &Store) -> Result<()> {
+    fn prepare(
+        &self,
+        project: &Project,
+        generic: &Variant,
+        bundle: Option<&Bundle>,
+        store: &Store,
+    ) -> Result<()> {
         let only_libraries =
             !project.programs.is_empty() && project.programs.iter().all(|own| own.starts_with("lib"));
-        if only_libraries { Ok(()) } else { build(*self, project.has_c, project, bundle, store).map(drop) }
+        let has_c = || project.has_c && !generic.paths().iter().all(|program| elf::is_all_rust(program));
+        if only_libraries { Ok(()) } else { build(*self, has_c(), project, bundle, store).map(drop) }
     }
 
     fn precondition(&self, build: &FinalBuild<'_>, program: &Program<'_>) -> Result<Option<Unfit>> {
@@ -76,7 +86,7 @@ impl Factor for Allocator {
             Ok((obstacle, heap_users::hazard(&all)?.map(|hazard| hazard.to_string())))
         })?;
         let (obstacle, hazard) = step.facts;
-        let is_unprotected = *self == Self::Jemalloc && has_c(build.project, program);
+        let is_unprotected = *self == Self::Jemalloc && has_c(build, program)?;
         let hazard = hazard.or(is_unprotected.then(|| "it would not notice a double free".into()));
         let has_no_way_back =
             "a static program could not go back to libc's under a limit on its address space";
@@ -92,8 +102,9 @@ impl Factor for Allocator {
         effect: &mut Effect,
     ) -> Result<()> {
         let FinalBuild { project, bundle, store, .. } = *final_build;
-        let built =
-            build(*self, programs.iter().any(|program| has_c(project, program)), project, bundle, store)?;
+        let with_c =
+            programs.iter().map(|program| has_c(final_build, program)).collect::<Result<Vec<_>>>()?;
+        let built = build(*self, with_c.contains(&true), project, bundle, store)?;
         effect.edit_each(programs, |edit| {
             edit.first.push(built.object.clone());
             edit.flags.push("-pthread".into());

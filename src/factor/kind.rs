@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::builder::{BuildFolder, Built, Edits, Project};
+use crate::builder::{BuildFolder, Built, Edits, Project, Variant};
 use crate::error::{Result, failed, survivable};
 use crate::profile::Profile;
 use crate::profile::bundle::Bundle;
@@ -45,8 +45,14 @@ pub trait Factor: fmt::Display + Send + Sync {
         Ok(())
     }
 
-    /// Does ahead of time the work that needs no build of the subject.
-    fn prepare(&self, _project: &Project, _bundle: Option<&Bundle>, _store: &Store) -> Result<()> {
+    /// Does ahead of time the work that needs no final build.
+    fn prepare(
+        &self,
+        _project: &Project,
+        _generic: &Variant,
+        _bundle: Option<&Bundle>,
+        _store: &Store,
+    ) -> Result<()> {
         Ok(())
     }
 

@@ -31,9 +31,9 @@ pub fn beside<T>(
         let choices =
             if races { choices::open(basis.recipe) } else { choices::named(basis.recipe, basis.bundle) };
         // A factor that fails here fails again where it is wanted, and is reported there.
-        choices
-            .iter()
-            .try_for_each(|own| survivable(own.factor.prepare(project, basis.bundle, basis.store)).map(drop))
+        choices.iter().try_for_each(|own| {
+            survivable(own.factor.prepare(project, &basis.generic, basis.bundle, basis.store)).map(drop)
+        })
     };
     std::thread::scope(|scope| {
         let result = main(&Background(Cell::new(Some(scope.spawn(|| cancel.over(work))))));

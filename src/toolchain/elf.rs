@@ -5,7 +5,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use object::read::elf::{Dyn, ElfFile, FileHeader, ProgramHeader};
-use object::{Object, ObjectSection, ObjectSymbol, ReadCache, ReadRef, elf};
+use object::{Object, ObjectSection, ObjectSymbol, ReadCache, ReadRef, SymbolKind, elf};
 use serde::{Deserialize, Serialize};
 
 use crate::process::Cmd;
@@ -183,4 +183,29 @@ pub fn version_numbers(text: &str) -> Option<Vec<u32>> {
 
 pub fn version_text(numbers: &[u32]) -> String {
     numbers.iter().map(u32::to_string).collect::<Vec<_>>().join(".")
+}
+
+/// Whether its symbols show a program with no functions but Rust's, and those that start any program.
+pub fn is_all_rust(program: &Path) -> bool {
+    const START_UP: [&str; 10] = [
+        "_start",
+        "_init",
+        "_fini",
+        "main",
+        "atexit",
+        "at_quick_exit",
+        "pthread_atfork",
+        "frame_dummy",
+        "register_tm_clones",
+        "deregister_tm_clones",
+    ];
+    let bytes = std::fs::read(program).unwrap_or_default();
+    let Ok(file) = object::File::parse(&*bytes) else { return false };
+    let functions =
+        file.symbols().filter(|symbol| symbol.is_definition() && symbol.kind() == SymbolKind::Text);
+    let names: Vec<_> = functions.map(|symbol| symbol.name().unwrap_or_default()).collect();
+    let is_rust = |name: &&str| name.starts_with("_R") || name.starts_with("_ZN") && name.contains("17h");
+    let is_runtime =
+        |name: &&str| name.starts_with("__") || name.starts_with("rust_") || START_UP.contains(name);
+    names.iter().any(is_rust) && names.iter().all(|name| is_rust(name) || is_runtime(name))
 }

@@ -74,5 +74,7 @@ pub fn installed(name: &str) -> Vec<PathBuf> {
 /// Every entry of every folder on PATH.
 pub fn on_path() -> Vec<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    std::env::split_paths(&path).flat_map(|folder| files::list(&folder).unwrap_or_default()).collect()
+    let mut seen = std::collections::HashSet::new();
+    let folders = std::env::split_paths(&path).filter(|folder| seen.insert(folder.canonicalize().ok()));
+    folders.flat_map(|folder| files::list(&folder).unwrap_or_default()).collect()
 }

@@ -1,6 +1,6 @@
 //! The clang that compiles the C inside a crate, whose counts must be in rustc's own format.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::install::conda_clang;
 use super::{CCompiler, Family, Missing, Package, Toolchain, ask, llvm};
@@ -17,8 +17,12 @@ pub fn find(
     store: &Store,
 ) -> Result<Result<Toolchain, Missing>> {
     let major = profdata.major;
-    let mut commands: Vec<_> =
-        llvm::installed("clang").iter().map(|path| vec![files::text_of(path)]).collect();
+    let may_match = |path: &PathBuf| path.ends_with("clang") || path.ends_with(format!("clang-{major}"));
+    let mut commands: Vec<_> = llvm::installed("clang")
+        .into_iter()
+        .filter(may_match)
+        .map(|path| vec![files::text_of(path)])
+        .collect();
     let from_conda = conda_clang(major).join(format!("bin/clang-{major}"));
     if from_conda.is_file() {
         commands.push([vec![files::text_of(from_conda)], system_flags(own)?].concat());

@@ -145,13 +145,18 @@ fn a_cdylib_is_optimized_and_keeps_its_hosts_allocator() {
 
 #[test]
 fn c_inside_cargo_is_profiled_by_a_matching_clang_or_the_report_says_that_it_was_not() {
-    let project = Project::empty()
-        .rust(r#"extern "C" { fn longest(limit: i32) -> i32; } assert_eq!(unsafe { longest(20_000) }, 278)"#);
+    let project = Project::empty().rust(
+        r#"extern "C" { fn longest(limit: i32) -> i32; fn twice(); }
+        if mode == "twice" { unsafe { twice() } } assert_eq!(unsafe { longest(20_000) }, 278)"#,
+    );
     project.append("Cargo.toml", "[build-dependencies]\ncc = '1'\n");
-    project.write("work.c", C_WORK);
+    let twice = "#include <stdlib.h>\nvoid twice(void) { void *volatile block = malloc(40); free(block); free(block); }";
+    project.write("work.c", &format!("{C_WORK}{twice}"));
     project.write("build.rs", r#"fn main() { cc::Build::new().file("work.c").compile("work") }"#);
     let counts = |record: &serde_json::Value| record["profile"]["workloads"][0]["counts"].as_u64().unwrap();
-    let with_clang = project.run("--train {bin}").published();
+    let with_clang = project.run("--train {bin} --set optimize.allocator=mimalloc").published();
+    // With C in the program, its heap is the protected one.
+    assert!(project.sh("dist/bin/app twice 2>&1 || true").contains("mimalloc: double free"));
     let path = project.path_without(&["clang"]);
     let without = project
         .with_env("PATH", path)
