@@ -1,12 +1,11 @@
-//! What a run puts in a bundle, and whether a bundle fits a run.
+//! What a run puts in a bundle.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::selection::Selection;
 use super::subject::Subject;
-use crate::builder::Project;
-use crate::error::{Result, usage};
+use crate::error::Result;
 use crate::factor::{Choice, Effect};
 use crate::profile::bundle::{self, Contents, Manifest};
 use crate::profile::{Counts, Profile};
@@ -47,9 +46,12 @@ pub fn pack(
     if let Some(given) = given.filter(|given| given.manifest.factors.is_some()) {
         return Ok(given.file.clone());
     }
+    // A recipe that names all of its factors gives the same bundle every time, whatever they measured.
+    let mut races = chosen.expected();
+    races.retain(|name, _| !chosen.choices.iter().any(|own| own.is_asked() && own.name() == *name));
     let manifest = Manifest {
         factors: Some(chosen.choices.iter().map(Choice::name).collect()),
-        races: chosen.expected(),
+        races,
         workloads: profile.workloads.clone(),
         ..given.map_or_else(|| manifest(subject, toolchain, programs), |given| given.manifest.clone())
     };
@@ -66,30 +68,6 @@ pub fn pack(
         bundle::write(&manifest, &contents, &folder.join(bundle::FILE_NAME), subject.store)
     })?;
     Ok(step.folder.join(bundle::FILE_NAME))
-}
-
-/// The one of `usable` that can apply counts which were made as `made` says.
-pub fn fitting(made: &Manifest, project: &Project, usable: &[Toolchain]) -> Result<Toolchain> {
-    let system = project.system.to_string();
-    let refuse = |then: &str, now: &str, remedy: &str| {
-        usage!("the profile was made with {then}, and this build would use {now}\n{remedy}, or train again.")
-    };
-    if made.subject.system != system {
-        return Err(refuse(&made.subject.system, &system, "Use it with the project that it was made from"));
-    }
-    // Each release of rustc names its symbols differently.
-    if let (Some(then), Some(now)) = (made.tools.get("rustc"), project.tools.get("rustc"))
-        && then != now
-    {
-        return Err(refuse(&format!("rustc {then}"), &format!("rustc {now}"), "Use the same rustc"));
-    }
-    let reads = || usable.iter().filter(|toolchain| toolchain.profile_kind() == made.profiler);
-    reads().find(|toolchain| toolchain.label == made.toolchain).or(reads().next()).cloned().ok_or_else(|| {
-        let here: Vec<_> =
-            usable.iter().map(|own| format!("{} ({})", own.label, own.profile_kind())).collect();
-        let then = format!("{} ({})", made.toolchain, made.profiler);
-        refuse(&then, &here.join(" or "), "Install that compiler and name it in `optimize.compiler`")
-    })
 }
 
 /// The recipe's build and optimize settings by key, without the values of variables.

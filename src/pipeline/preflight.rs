@@ -2,7 +2,8 @@
 
 use super::subject::Subject;
 use super::workspace::Workspace;
-use super::{benchmark, bundling, choices};
+use super::{benchmark, choices};
+use crate::builder::Project;
 use crate::error::{Result, usage};
 use crate::profile::bundle::{self, Manifest};
 use crate::recipe::CompilerKind;
@@ -60,7 +61,31 @@ pub fn toolchain(
             .map_or_else(|| usage!("no compiler fits this recipe"), Missing::into_error));
     }
     match made {
-        Some(made) => bundling::fitting(made, subject.builder.project(), &survey.usable),
+        Some(made) => fitting(made, subject.builder.project(), &survey.usable),
         None => Ok(survey.usable.remove(0)),
     }
+}
+
+/// The one of `usable` that can apply counts which were made as `made` says.
+fn fitting(made: &Manifest, project: &Project, usable: &[Toolchain]) -> Result<Toolchain> {
+    let system = project.system.to_string();
+    let refuse = |then: &str, now: &str, remedy: &str| {
+        usage!("the profile was made with {then}, and this build would use {now}\n{remedy}, or train again.")
+    };
+    if made.subject.system != system {
+        return Err(refuse(&made.subject.system, &system, "Use it with the project that it was made from"));
+    }
+    // Each release of rustc names its symbols differently.
+    if let (Some(then), Some(now)) = (made.tools.get("rustc"), project.tools.get("rustc"))
+        && then != now
+    {
+        return Err(refuse(&format!("rustc {then}"), &format!("rustc {now}"), "Use the same rustc"));
+    }
+    let reads = || usable.iter().filter(|toolchain| toolchain.profile_kind() == made.profiler);
+    reads().find(|toolchain| toolchain.label == made.toolchain).or(reads().next()).cloned().ok_or_else(|| {
+        let here: Vec<_> =
+            usable.iter().map(|own| format!("{} ({})", own.label, own.profile_kind())).collect();
+        let then = format!("{} ({})", made.toolchain, made.profiler);
+        refuse(&then, &here.join(" or "), "Install that compiler and name it in `optimize.compiler`")
+    })
 }
