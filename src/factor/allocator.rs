@@ -1,6 +1,8 @@
 //! Another allocator in the place of `malloc`.
 
+use std::fmt;
 use std::path::Path;
+use std::sync::Arc;
 
 use super::kind::{Choice, Effect, Factor, FinalBuild, INVASIVE, Offer, Program, Unfit, c_compiler};
 use crate::builder::{Project, Variant};
@@ -11,13 +13,31 @@ use crate::store::{Key, Store, files};
 use crate::toolchain::allocator::{self, Allocator, Built, Heap};
 use crate::toolchain::{elf, heap_users};
 
+const HAS_HUGE_PAGES: &str = include_str!("has_huge_pages.c");
+
+#[derive(Clone, Copy)]
+struct Malloc {
+    allocator: Allocator,
+    /// Whether it hands every call to glibc where the kernel gives none.
+    needs_huge_pages: bool,
+}
+
+const MIMALLOC: Malloc = Malloc { allocator: Allocator::Mimalloc, needs_huge_pages: false };
+const ON_HUGE_PAGES: Malloc = Malloc { needs_huge_pages: true, ..MIMALLOC };
+const JEMALLOC: Malloc = Malloc { allocator: Allocator::Jemalloc, ..MIMALLOC };
+
 pub(super) fn offer(optimize: &Optimize) -> Offer {
-    let both = [Allocator::Mimalloc, Allocator::Jemalloc];
-    let mut offer =
-        Offer::among(("allocator", "system"), "allocators", both, &optimize.allocator.to_string());
-    // jemalloc takes half a minute to build, and has won on no subject.
-    offer.choices[1].is_raced = false;
+    let all = [MIMALLOC, ON_HUGE_PAGES, JEMALLOC];
+    let mut offer = Offer::among(("allocator", "system"), "allocators", all, &optimize.allocator.to_string());
+    // The second only stands in for the first. jemalloc takes half a minute to build, and has won on no subject.
+    offer.choices[1..].iter_mut().for_each(|choice| choice.is_raced = false);
     offer
+}
+
+impl fmt::Display for Malloc {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}{}", self.allocator, if self.needs_huge_pages { "-on-huge-pages" } else { "" })
+    }
 }
 
 fn build(
@@ -40,13 +60,18 @@ fn has_c(build: &FinalBuild<'_>, program: &Program<'_>) -> Result<bool> {
     Ok(!program.binary.needed.iter().all(is_runtime) || build.project.has_c && is_linked_in()?.facts)
 }
 
-impl Factor for Allocator {
+impl Factor for Malloc {
     fn risk(&self) -> f64 {
         INVASIVE
     }
 
     fn asks_for_huge_pages(&self) -> bool {
         true
+    }
+
+    fn only_on_huge_pages(&self) -> Option<Arc<dyn Factor>> {
+        (self.allocator == Allocator::Mimalloc && !self.needs_huge_pages)
+            .then(|| Arc::new(ON_HUGE_PAGES) as _)
     }
 
     fn value(&self) -> String {
@@ -67,7 +92,7 @@ impl Factor for Allocator {
         let only_libraries =
             !project.programs.is_empty() && project.programs.iter().all(|own| own.starts_with("lib"));
         let has_c = || project.has_c && !generic.paths().iter().all(|program| elf::is_all_rust(program));
-        if only_libraries { Ok(()) } else { build(*self, has_c(), project, bundle, store).map(drop) }
+        if only_libraries { Ok(()) } else { build(self.allocator, has_c(), project, bundle, store).map(drop) }
     }
 
     fn precondition(&self, build: &FinalBuild<'_>, program: &Program<'_>) -> Result<Option<Unfit>> {
@@ -86,7 +111,7 @@ impl Factor for Allocator {
             Ok((obstacle, heap_users::hazard(&all)?.map(|hazard| hazard.to_string())))
         })?;
         let (obstacle, hazard) = step.facts;
-        let is_unprotected = *self == Self::Jemalloc && has_c(build, program)?;
+        let is_unprotected = self.allocator == Allocator::Jemalloc && has_c(build, program)?;
         let hazard = hazard.or(is_unprotected.then(|| "it would not notice a double free".into()));
         let has_no_way_back =
             "a static program could not go back to libc's under a limit on its address space";
@@ -104,12 +129,16 @@ impl Factor for Allocator {
         let FinalBuild { project, bundle, store, .. } = *final_build;
         let with_c =
             programs.iter().map(|program| has_c(final_build, program)).collect::<Result<Vec<_>>>()?;
-        let built = build(*self, with_c.contains(&true), project, bundle, store)?;
+        let built = build(self.allocator, with_c.contains(&true), project, bundle, store)?;
+        let mut objects = vec![built.object];
+        if self.needs_huge_pages {
+            objects.push(c_compiler(project)?.object(HAS_HUGE_PAGES, &[], store)?);
+        }
         effect.edit_each(programs, |edit| {
-            edit.first.push(built.object.clone());
+            edit.first.extend(objects.iter().cloned());
             edit.flags.push("-pthread".into());
         });
-        effect.notices.push((format!("{self}.txt"), built.licence));
+        effect.notices.push((format!("{}.txt", self.allocator), built.licence));
         effect.carried.push(built.archive);
         Ok(())
     }

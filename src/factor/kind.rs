@@ -40,6 +40,11 @@ pub trait Factor: fmt::Display + Send + Sync {
         false
     }
 
+    /// A form of it that steps aside where the kernel gives no huge pages. It is raced if this one loses there.
+    fn only_on_huge_pages(&self) -> Option<Arc<dyn Factor>> {
+        None
+    }
+
     /// Fails if a tool that it needs is missing.
     fn check_tools(&self, _project: &Project) -> Result<()> {
         Ok(())
@@ -120,7 +125,7 @@ impl Offer {
     pub(super) fn among<F: Factor + 'static>(
         names: (&'static str, &'static str),
         race: &'static str,
-        factors: [F; 2],
+        factors: impl IntoIterator<Item = F>,
         value: &str,
     ) -> Self {
         let switch = |factor: &F| match value {
@@ -131,7 +136,10 @@ impl Offer {
         Self::of(
             names,
             race,
-            factors.map(|factor| (switch(&factor), factor)).map(|(switch, factor)| (factor, switch)),
+            factors
+                .into_iter()
+                .map(|factor| (switch(&factor), factor))
+                .map(|(switch, factor)| (factor, switch)),
         )
     }
 }

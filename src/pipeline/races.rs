@@ -15,6 +15,8 @@ use crate::store::Key;
 const START_UP: f64 = 0.0005;
 /// The share of speed that a factor must bring for each doubling of the programs' size.
 const PRICE_OF_SIZE: f64 = 0.005;
+/// Bytes. Smaller programs count as this large, since no user feels the difference.
+const LEAST_SIZE: u64 = 1 << 20;
 /// Without huge pages, a factor that only asks for them gives nothing. It loses if it costs more than this.
 const LEAST_LOSS: f64 = 0.01;
 
@@ -24,6 +26,8 @@ pub enum Placing {
     Asked,
     /// With its lead over its hurdle, and whether it slows a workload.
     Won(f64, bool),
+    /// It would have won, but loses where the kernel gives none.
+    NeedsHugePages,
     Lost(String),
 }
 
@@ -47,7 +51,7 @@ impl Races<'_> {
         runners: &[(&Choice, Admitted)],
     ) -> Result<Vec<(Placing, FactorFacts)>> {
         let challengers = Vec::from_iter(runners.iter().map(|(choice, runner)| {
-            let doublings = (runner.size as f64 / best.size as f64).log2().max(0.0);
+            let doublings = (runner.size as f64 / best.size.max(LEAST_SIZE) as f64).log2().max(0.0);
             Challenger {
                 variant: &runner.candidate.variant,
                 key: choice.key,
@@ -82,7 +86,7 @@ impl Races<'_> {
                     )),
                     Ok(standing) => {
                         match self.on_small_pages(choice, [incumbent, challenger.variant], &mut facts)? {
-                            Some(reason) => Placing::Lost(reason),
+                            Some(placing) => placing,
                             None => self.against_generic(challenger.variant, standing)?,
                         }
                     }
@@ -92,13 +96,13 @@ impl Races<'_> {
         each.collect()
     }
 
-    /// Why a winner cannot be kept for users whose kernel gives no huge pages, if it cannot.
+    /// What becomes of a winner that cannot be kept for users whose kernel gives no huge pages.
     fn on_small_pages(
         &self,
         choice: &Choice,
         [incumbent, variant]: [&Variant; 2],
         facts: &mut FactorFacts,
-    ) -> Result<Option<String>> {
+    ) -> Result<Option<Placing>> {
         if !choice.factor.asks_for_huge_pages() || !gives_huge_pages() {
             return Ok(None);
         }
@@ -108,9 +112,9 @@ impl Races<'_> {
             Ok(found) => {
                 facts.without_huge_pages = Some(found[0].speedup);
                 facts.undecided |= found[0].is_undecided;
-                (found[0].lead <= 0.0).then(|| "it loses where the kernel gives no huge pages".into())
+                (found[0].lead <= 0.0).then_some(Placing::NeedsHugePages)
             }
-            Err(reason) => Some(reason),
+            Err(reason) => Some(Placing::Lost(reason)),
         })
     }
 

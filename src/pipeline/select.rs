@@ -27,7 +27,7 @@ fn winners(placings: &[(&str, Placing)]) -> Vec<usize> {
     let rank = |index: &usize| match placings[*index].1 {
         Placing::Asked => f64::INFINITY,
         Placing::Won(lead, _) => lead,
-        Placing::Lost(_) => 0.0,
+        Placing::NeedsHugePages | Placing::Lost(_) => 0.0,
     };
     let mut order: Vec<_> = (0..placings.len()).filter(|index| rank(index) > 0.0).collect();
     order.sort_by(|a, b| rank(b).total_cmp(&rank(a)));
@@ -86,6 +86,7 @@ fn run_race(
             Err(reason) => (kept, why_not) = (kept[..1].into(), Some(reason)),
         }
     }
+    let mut stand_ins = Vec::new();
     for (index, (facts, (_, placing))) in facts.into_iter().zip(placings).enumerate() {
         let is_kept = kept.contains(&index);
         selection
@@ -94,6 +95,13 @@ fn run_race(
         let reason = match placing {
             Placing::Asked => "the recipe asks for it".into(),
             Placing::Lost(reason) => reason,
+            Placing::NeedsHugePages => {
+                let choice = runners[index].0;
+                stand_ins.extend(
+                    choice.factor.only_on_huge_pages().map(|factor| Choice { factor, ..choice.clone() }),
+                );
+                "it loses where the kernel gives no huge pages".into()
+            }
             Placing::Won(..) if !is_kept => {
                 why_not.clone().unwrap_or_else(|| format!("{} did better", runners[kept[0]].0.name()))
             }
@@ -102,7 +110,13 @@ fn run_race(
         };
         selection.facts.push(FactorFacts { kept: is_kept, reason, ..facts });
     }
-    Ok(next.unwrap_or(best))
+    let best = next.unwrap_or(best);
+    stand_ins.retain(|own| best.candidate.choices.iter().all(|kept| kept.key != own.key));
+    if stand_ins.is_empty() {
+        Ok(best)
+    } else {
+        run_race(races, &format!("{name} again"), &stand_ins, best, selection)
+    }
 }
 
 #[cfg(test)]

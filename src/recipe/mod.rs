@@ -149,7 +149,9 @@ choice! {
 }
 choice! {
     /// Where `malloc` comes from.
-    AllocatorChoice { Auto = "auto", System = "system", Mimalloc = "mimalloc", Jemalloc = "jemalloc" }
+    AllocatorChoice {
+        Auto = "auto", System = "system", Mimalloc = "mimalloc", OnHugePages = "mimalloc-on-huge-pages", Jemalloc = "jemalloc"
+    }
 }
 choice! {
     /// How narrow a Rust program's small copies are made.

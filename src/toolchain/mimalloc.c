@@ -38,13 +38,19 @@ static bool is_limited(void) {
            (getrlimit(RLIMIT_DATA, &data) == 0 && data.rlim_cur != RLIM_INFINITY);
 }
 
+/* Only in a program that is slower with mimalloc where there are none. */
+__attribute__((weak, visibility("hidden"))) int pgoforge_has_huge_pages(void);
+
 /* Chosen by the first call, before there is a second thread: starting one allocates. */
 static enum { MIMALLOC, LIBC, UNDECIDED } server = UNDECIDED;
 
 /* mimalloc never unmaps an arena, and needs room for both copies of a block that grows. No setting
  * makes it fit wherever glibc does, so under a limit on address space glibc does the work. */
 mi_decl_noinline int pgoforge_uses_libc(void) {
-    if (server == UNDECIDED) server = __libc_memalign && is_limited() ? LIBC : MIMALLOC;
+    if (server == UNDECIDED) {
+        const bool would_lose = pgoforge_has_huge_pages && !pgoforge_has_huge_pages();
+        server = __libc_memalign && (would_lose || is_limited()) ? LIBC : MIMALLOC;
+    }
     return server == LIBC;
 }
 #define USES_LIBC (__builtin_expect(server != MIMALLOC, 0) && pgoforge_uses_libc())

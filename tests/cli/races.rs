@@ -111,3 +111,27 @@ fn a_winner_that_loses_without_huge_pages_is_left_out() {
         "{factor}"
     );
 }
+
+#[test]
+fn an_allocator_that_wins_only_on_huge_pages_steps_aside_where_there_are_none() {
+    // mimalloc speaks only in a process that it serves.
+    let serves = "$(MIMALLOC_VERBOSE=1 \"$1\" 2>&1 | grep -c -m1 mimalloc)";
+    let project =
+        clocked(&format!("100 + {serves} * (10 - 30 * $(grep -c 'THP_enabled:.1' /proc/self/status))"));
+    let record = project.run(RACED).published();
+    if named(&record["factors"], "mimalloc")["without_huge_pages"].is_object() {
+        let factor = named(&record["factors"], "mimalloc-on-huge-pages");
+        let near = |key: &str, wanted: f64| (factor[key]["estimate"].as_f64().unwrap() - wanted).abs() < 1e-6;
+        assert!(
+            factor["kept"] == true && near("speedup", 1.25) && near("without_huge_pages", 1.0),
+            "{factor}"
+        );
+        project.sh("mv dist ../first");
+        project.run(&format!("{RACED} --profile-from ../first")).published();
+        project.sh("cmp dist/bin/app ../first/bin/app && test -f dist/licences/mimalloc.txt");
+    } else {
+        // This kernel gives none.
+        project.run("--set optimize.allocator=mimalloc-on-huge-pages").published();
+        assert_eq!(project.sh("MIMALLOC_VERBOSE=1 dist/bin/app 2>&1"), ANSWER);
+    }
+}

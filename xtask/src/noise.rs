@@ -20,15 +20,17 @@ int main(int argc, char **argv) {
 }
 ";
 
-/// Spins for its first argument's units with glibc's allocator, and for its second's with any other.
-const RACER: &str = "#include <malloc.h>
-#include <stdio.h>
-#include <stdlib.h>
+/// Spins for its first argument's units with glibc's allocator, and for its second's with one of its own.
+/// It allocates nothing, so that the allocator is worth just what the arguments say.
+const RACER: &str = "#include <stdlib.h>
+#include <unistd.h>
+extern char __executable_start, etext;
 int main(int argc, char **argv) {
-    long units = atol(argv[malloc_usable_size(malloc(1)) == 24 ? 1 : 2]);
+    char *volatile allocator = (char *)malloc;
+    long units = atol(argv[allocator > &__executable_start && allocator < &etext ? 2 : 1]);
     volatile unsigned long x = 1;
-    for (long i = 0; i < units * 10000; i++) x = x * 6364136223846793005ul + 1;
-    return puts(\"done\") < 0;
+    for (long i = 0; i < units * 30000; i++) x = x * 6364136223846793005ul + 1;
+    return write(1, \"done\", 4) < 0;
 }
 ";
 
