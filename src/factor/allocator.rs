@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::kind::{Choice, Effect, Factor, FinalBuild, INVASIVE, Offer, Program, Unfit, c_compiler};
+use super::kind::{Choice, Effect, Factor, FinalBuild, INVASIVE, Offer, PageUse, Program, Unfit, c_compiler};
 use crate::builder::{Project, Variant};
 use crate::error::Result;
 use crate::profile::bundle::Bundle;
@@ -65,13 +65,12 @@ impl Factor for Malloc {
         INVASIVE
     }
 
-    fn asks_for_huge_pages(&self) -> bool {
-        true
-    }
-
-    fn only_on_huge_pages(&self) -> Option<Arc<dyn Factor>> {
-        (self.allocator == Allocator::Mimalloc && !self.needs_huge_pages)
-            .then(|| Arc::new(ON_HUGE_PAGES) as _)
+    fn page_use(&self) -> PageUse {
+        match (self.allocator, self.needs_huge_pages) {
+            (_, true) => PageUse::Needs,
+            (Allocator::Mimalloc, false) => PageUse::Prefers(Some(Arc::new(ON_HUGE_PAGES))),
+            (Allocator::Jemalloc, false) => PageUse::Prefers(None),
+        }
     }
 
     fn value(&self) -> String {

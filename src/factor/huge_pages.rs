@@ -3,7 +3,7 @@
 
 use std::fmt;
 
-use super::kind::{Choice, Effect, Factor, FinalBuild, Offer, Program, Unfit};
+use super::kind::{Choice, Effect, Factor, FinalBuild, Offer, PageUse, Program, Unfit};
 use crate::error::Result;
 use crate::recipe::Optimize;
 use crate::toolchain::collector;
@@ -24,8 +24,8 @@ impl fmt::Display for HugePages {
 }
 
 impl Factor for HugePages {
-    fn asks_for_huge_pages(&self) -> bool {
-        true
+    fn page_use(&self) -> PageUse {
+        PageUse::Needs
     }
 
     fn precondition(&self, _: &FinalBuild<'_>, program: &Program<'_>) -> Result<Option<Unfit>> {

@@ -36,13 +36,8 @@ pub trait Factor: fmt::Display + Send + Sync {
         0.003
     }
 
-    fn asks_for_huge_pages(&self) -> bool {
-        false
-    }
-
-    /// A form of it that steps aside where the kernel gives no huge pages. It is raced if this one loses there.
-    fn only_on_huge_pages(&self) -> Option<Arc<dyn Factor>> {
-        None
+    fn page_use(&self) -> PageUse {
+        PageUse::Indifferent
     }
 
     /// Fails if a tool that it needs is missing.
@@ -76,6 +71,15 @@ pub trait Factor: fmt::Display + Send + Sync {
     fn confirm(&self, _linked: &Path) -> Result<Option<String>> {
         Ok(None)
     }
+}
+
+/// What a factor makes of the kernel's huge pages.
+pub enum PageUse {
+    Indifferent,
+    /// It asks for them, and does nothing without them.
+    Needs,
+    /// It asks for them, and works without. If it loses there, any form of it that needs them is raced next.
+    Prefers(Option<Arc<dyn Factor>>),
 }
 
 /// Why a program does not get a factor.

@@ -11,7 +11,7 @@ mod kind;
 mod page_pool;
 mod static_libraries;
 
-pub use kind::{Choice, Effect, FinalBuild, Offer, Unfit};
+pub use kind::{Choice, Effect, FinalBuild, Offer, PageUse, Unfit};
 
 use crate::recipe::Optimize;
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
-use super::kind::{Choice, Effect, Factor, FinalBuild, INVASIVE, Offer, Program, Unfit, c_compiler};
+use super::kind::{Choice, Effect, Factor, FinalBuild, INVASIVE, Offer, PageUse, Program, Unfit, c_compiler};
 use crate::builder::Project;
 use crate::error::Result;
 use crate::recipe::{Optimize, Recipe, System};
@@ -31,8 +31,8 @@ impl Factor for PagePool {
         INVASIVE
     }
 
-    fn asks_for_huge_pages(&self) -> bool {
-        true
+    fn page_use(&self) -> PageUse {
+        PageUse::Prefers(None)
     }
 
     fn concerns(&self, _: &Recipe, project: &Project, _: Option<&Path>) -> bool {

@@ -89,7 +89,7 @@ impl Race<'_> {
             let samples: Vec<_> = lanes.iter().map(|lane| &lane.samples).collect();
             let doubts = self.doubts(&self.beliefs(&samples, &priors));
             // No outlier is set aside among fewer pairs, so they count only where more would be dear.
-            let is_early = spent < budget.usual / 2 && samples.iter().any(|own| own.pairs() < FEWEST_PAIRS);
+            let is_early = spent < budget.usual && samples.iter().any(|own| own.pairs() < FEWEST_PAIRS);
             let least = if spent < budget.usual { SETTLED } else { UNDECIDED };
             (1..in_play.len()).for_each(|side| in_play[side] &= is_early || doubts[side - 1] > SETTLED);
             let open =

@@ -4,7 +4,7 @@ use super::candidates::{Admitted, Candidates};
 use super::experience::Experience;
 use crate::builder::Variant;
 use crate::error::{Result, survivable};
-use crate::factor::Choice;
+use crate::factor::{Choice, PageUse};
 use crate::measure::{Belief, Challenger, Race, Standing, Timed};
 use crate::process::{Need, gives_huge_pages, machine, without_huge_pages};
 use crate::record::FactorFacts;
@@ -103,10 +103,14 @@ impl Races<'_> {
         [incumbent, variant]: [&Variant; 2],
         facts: &mut FactorFacts,
     ) -> Result<Option<Placing>> {
-        if !choice.factor.asks_for_huge_pages() || !gives_huge_pages() {
-            return Ok(None);
-        }
-        let (workloads, challengers) = (&self.candidates.raced()?[..], &[tolerated(variant, LEAST_LOSS)]);
+        let prior = match choice.factor.page_use() {
+            // It takes more than a few unlucky pairs to show that doing nothing is slow.
+            PageUse::Needs if gives_huge_pages() => Belief { log: 0.0, spread: LEAST_LOSS },
+            PageUse::Prefers(_) if gives_huge_pages() => Belief::UNKNOWN,
+            _ => return Ok(None),
+        };
+        let workloads = &self.candidates.raced()?[..];
+        let challengers = &[Challenger { prior, ..tolerated(variant, LEAST_LOSS) }];
         let name = format!("{} without huge pages", choice.name());
         Ok(match self.time(&name, &Race { workloads, incumbent, challengers }, Pages::Small)? {
             Ok(found) => {

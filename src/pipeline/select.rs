@@ -6,7 +6,7 @@ use super::experience::Experience;
 use super::races::{Placing, Races};
 use super::selection::Selection;
 use crate::error::{Result, failed};
-use crate::factor::Choice;
+use crate::factor::{Choice, PageUse};
 use crate::record::FactorFacts;
 
 /// Runs each race on top of the winners of those before it.
@@ -97,9 +97,9 @@ fn run_race(
             Placing::Lost(reason) => reason,
             Placing::NeedsHugePages => {
                 let choice = runners[index].0;
-                stand_ins.extend(
-                    choice.factor.only_on_huge_pages().map(|factor| Choice { factor, ..choice.clone() }),
-                );
+                if let PageUse::Prefers(Some(factor)) = choice.factor.page_use() {
+                    stand_ins.push(Choice { factor, ..choice.clone() });
+                }
                 "it loses where the kernel gives no huge pages".into()
             }
             Placing::Won(..) if !is_kept => {
