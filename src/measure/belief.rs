@@ -42,12 +42,33 @@ impl Belief {
 
     /// The gain in wall time, from the one in processor time and the `gap` between the two.
     ///
-    /// Other work on the machine blurs the gap far more than the processor time. So the gap is taken to be small,
-    /// except as far as it is seen not to be: on a calm machine, or where threads or sleep make it large.
-    pub fn through_processor_time(cpu: Self, gap: Self) -> Self {
-        let seen = (gap.log.powi(2) - gap.spread.powi(2)).max(0.0).sqrt();
-        let gap = gap.and(Self { log: 0.0, spread: (0.02 + cpu.log.abs() / 2.0).max(seen) });
-        Self::sum(&[(cpu, 1.0), (gap, 1.0)])
+    /// Other work on the machine blurs the gap far more than the processor time. So the gap is taken to be small, or as
+    /// it was in the `calmest` runs, except as far as it is clearly not: where threads or sleep make it large.
+    pub fn through_processor_time(cpu: Self, gap: Self, calmest: Self) -> Self {
+        let small = Self { log: 0.0, spread: 0.02 + cpu.log.abs() / 2.0 };
+        Self::sum(&[(cpu, 1.0), (gap.against(calmest.against(small)), 1.0)])
+    }
+
+    /// The logarithm of the ratio between the least values of two series. Load only ever adds to a time, so the least
+    /// is the steadiest figure (Chen and Revels, "Robust benchmarking in noisy environments", 2016). It is as sure as
+    /// the next few values are near to it.
+    pub fn of_least(old: &[f64], new: &[f64]) -> Self {
+        let [old, new] = [old, new].map(|values| {
+            let mut logs = Vec::from_iter(values.iter().map(|value| value.ln()));
+            logs.sort_by(f64::total_cmp);
+            logs.get(3).map_or(Self { log: 0.0, spread: 1.0 }, |near| Self {
+                log: logs[0],
+                spread: (near - logs[0]).hypot(0.005),
+            })
+        });
+        Self::sum(&[(old, 1.0), (new, -1.0)])
+    }
+
+    /// With a `prior` that gives way as far as this evidence clearly contradicts it.
+    fn against(self, prior: Self) -> Self {
+        const CLEARLY: f64 = 2.5;
+        let seen = ((self.log - prior.log).powi(2) - (CLEARLY * self.spread).powi(2)).max(0.0).sqrt();
+        self.and(Self { spread: prior.spread.max(seen), ..prior })
     }
 
     /// With further, independent evidence.
@@ -123,9 +144,20 @@ mod tests {
 
     #[test]
     fn processor_time_sees_through_load_and_hides_no_cost_in_threads_or_sleep() {
-        let gain = |gap| Belief::through_processor_time(belief(0.05, 0.005), gap).log;
+        let gain = |gap| Belief::through_processor_time(belief(0.05, 0.005), gap, belief(0.0, 1.0)).log;
         assert!(gain(belief(-0.08, 0.1)) > 0.03);
         assert!((gain(belief(-0.08, 0.004)) + 0.03).abs() < 0.002);
         assert!(gain(belief(-0.4, 0.1)) < -0.25);
+    }
+
+    #[test]
+    fn the_calmest_runs_outweigh_unlucky_ones_but_not_a_cost_that_is_clear() {
+        let (calm, asleep) = ([1.0, 3.1, 1.001, 1.002, 2.2, 1.003], [1.2, 1.201, 2.9, 1.202, 1.203, 3.3]);
+        let gain = |gap, new| {
+            Belief::through_processor_time(belief(0.05, 0.005), gap, Belief::of_least(&calm, new)).log
+        };
+        assert!(gain(belief(-0.12, 0.05), &calm) > 0.045);
+        assert!(gain(belief(0.02, 0.1), &asleep) < -0.1);
+        assert!(gain(belief(-0.1, 0.02), &calm) < -0.04);
     }
 }

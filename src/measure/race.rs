@@ -127,10 +127,7 @@ impl Race<'_> {
         let total: f64 = self.workloads.iter().map(|workload| workload.spec.weight).sum();
         let gain = |(samples, workload): (&&Samples, &&Workload)| {
             let belief = match workload.is_timed_directly() {
-                true => {
-                    let [cpu, gap] = samples.in_processor_time(side).map(Belief::from);
-                    Belief::through_processor_time(cpu, gap)
-                }
+                true => samples.gain(side),
                 false => samples.speedup(0, side).into(),
             };
             (belief, workload.spec.weight / total)

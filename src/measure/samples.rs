@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+use super::belief::Belief;
 use super::stats::{Estimate, median};
 use crate::record::{Cost, PhaseResult, WorkloadResult};
 use crate::workload::{Timing, Workload};
@@ -75,13 +76,15 @@ impl Samples {
         self.sides[side].wall.len() == self.pairs()
     }
 
-    /// A side's speedup over the first in processor time, and how far its speedup in wall time lies from that.
-    pub(super) fn in_processor_time(&self, side: usize) -> [Estimate; 2] {
+    /// A side's gain over the first in wall time, with the help of their processor times.
+    pub(super) fn gain(&self, side: usize) -> Belief {
         let (old, new) = (&self.sides[0], &self.sides[side]);
         let [old_gap, new_gap] = [old, new]
             .map(|own| Vec::from_iter(own.wall.iter().zip(&own.cpu).map(|(wall, cpu)| wall / cpu.max(1e-9))));
-        [Estimate::paired(&old.cpu, &new.cpu), Estimate::paired(&old_gap, &new_gap)]
+        let [cpu, gap] = [Estimate::paired(&old.cpu, &new.cpu), Estimate::paired(&old_gap, &new_gap)];
+        Belief::through_processor_time(cpu.into(), gap.into(), Belief::of_least(&old_gap, &new_gap))
     }
+
     pub fn pairs(&self) -> usize {
         self.sides[0].wall.len()
     }

@@ -99,7 +99,11 @@ fn race(lab: &mut Lab, without: u32, with: u32) -> Result<bool> {
     let job = settings.into_iter().fold(Job::new(project).work_dir(work).train(command), Job::set);
     let record = job.run()?;
     let raced = record.factors.iter().find(|factor| factor.name == "mimalloc" && factor.speedup.is_some());
-    Ok(raced.context("mimalloc did not race")?.kept)
+    let raced = raced.context("mimalloc did not race")?;
+    if raced.kept != (with < without) {
+        eprintln!("trial {} chose wrongly: {raced:?}", lab.1);
+    }
+    Ok(raced.kept)
 }
 
 /// The calm build is that of `cargo xtask pgo`.
