@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use object::read::elf::{ElfFile, FileHeader, ProgramHeader, SectionHeader, Sym};
-use object::{Object, ObjectSection, elf};
+use object::{Object, ObjectSection, Relocation, RelocationKind, RelocationTarget, elf};
 
 /// How the names of the sections that compilers, linkers and BOLT make begin.
 const TOOLS_SECTIONS: &str = ".text .data .rodata .bss .tdata .tbss .lbss .ldata .lrodata .sdata .sbss .init .fini \
@@ -49,6 +49,18 @@ fn starts_with_any(name: &str, starts: &str) -> bool {
     starts.split_whitespace().any(|start| name.starts_with(start))
 }
 
+/// Where a program has its copies of libraries' variables. Compilers differ in whether they make any.
+fn copied_variables<H: FileHeader>(file: &ElfFile<'_, H>) -> BTreeSet<u64> {
+    // Each processor has its own number for that relocation. It alone puts a symbol, and no address, in the symbol's place.
+    let is_copy = |(place, relocation): &(u64, Relocation)| {
+        let RelocationTarget::Symbol(index) = relocation.target() else { return false };
+        let symbol = file.elf_dynamic_symbol_table().symbol(index);
+        relocation.kind() == RelocationKind::Unknown
+            && symbol.is_ok_and(|symbol| symbol.st_value(file.endian()).into() == *place)
+    };
+    file.dynamic_relocations().into_iter().flatten().filter(is_copy).map(|(place, _)| place).collect()
+}
+
 fn describe<H: FileHeader>(file: &ElfFile<'_, H>) -> Option<Interface> {
     let (endian, data, mut found) = (file.endian(), file.data(), Interface::default());
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
@@ -57,6 +69,7 @@ fn describe<H: FileHeader>(file: &ElfFile<'_, H>) -> Option<Interface> {
 
     let (symbols, versions) =
         (file.elf_dynamic_symbol_table(), file.elf_section_table().versions(endian, data).ok()?);
+    let copies = copied_variables(file);
     for (index, symbol) in symbols.enumerate().filter(|(_, symbol)| !symbol.is_local()) {
         let name = text(symbols.symbol_name(endian, symbol).ok()?);
         let version = versions
@@ -64,8 +77,8 @@ fn describe<H: FileHeader>(file: &ElfFile<'_, H>) -> Option<Interface> {
             .and_then(|table| table.version(table.version_index(endian, index).index()).ok()?);
         let is_inline =
             name.starts_with("_Z") && (symbol.st_bind() != elf::STB_GLOBAL || name.contains("17h"));
-        // A program's copy of a library's variable has the library's version.
-        if symbol.is_undefined(endian) || version.is_some_and(|version| version.file().is_some()) {
+        let is_copy = symbol.st_size(endian).into() > 0 && copies.contains(&symbol.st_value(endian).into());
+        if symbol.is_undefined(endian) || is_copy {
             found.imports.insert(name);
         } else if !is_inline
             && !starts_with_any(&name, PASSING_SYMBOLS)

@@ -28,6 +28,19 @@ fn a_c_project_keeps_its_own_compiler_unless_the_recipe_names_another() {
 }
 
 #[test]
+fn a_librarys_variable_is_no_export_whether_or_not_the_compiler_copies_it() {
+    let library = Project::empty();
+    library.sh("echo 'int setting = 1;' | gcc -shared -xc - -o libsetting.so");
+    let project = built_by(library.path("libsetting.so").to_str().unwrap());
+    project.append(
+        "main.c",
+        "extern int setting;\n__attribute__((constructor)) static void set(void) { setting++; }\n",
+    );
+    with_each_compiler(&project, "", |_| {});
+    assert!(project.sh("nm -D dist/bin/app").contains("U setting"));
+}
+
+#[test]
 fn what_the_project_does_after_linking_is_done_to_the_result() {
     let project = built_by("-g -Wl,--build-id");
     project.append(
