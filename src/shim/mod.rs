@@ -32,4 +32,4 @@ pub use link::libraries_named;
 pub use machine_code::holds_lto_code;
 pub use plan::Plan;
 pub use relink::{Finishing, Link, LinkEdit, Reorder, TooFewCounts};
-pub use setup::{CONFIGURING, ForC, ForRust, Shims, Tool};
+pub use setup::{CONFIGURING, ForC, ForRust, Shims, TESTING, Tool};

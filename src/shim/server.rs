@@ -8,7 +8,7 @@ use super::arguments::{Action, Arguments};
 use super::caller::{Answer, Caller};
 use super::journal::{Entry, Journal};
 use super::program::wire;
-use super::setup::{CONFIGURING, Shims, Tool};
+use super::setup::{CONFIGURING, Shims, TESTING, Tool};
 use super::{compile, link, machine_code, rustc};
 use crate::error::{At, Error, Result};
 use crate::process::Cancel;
@@ -119,7 +119,8 @@ impl Shims<'_> {
                 ["-u", "--utc", "-R", "-I", "--iso-8601", "--rfc-"].iter().any(|own| arg.starts_with(own))
             }
         };
-        let fixed = caller.args.iter().all(asks_now).then(|| format!("--date=@{}", self.time));
+        let is_fixed = caller.args.iter().all(asks_now) && caller.variable(TESTING).is_none();
+        let fixed = is_fixed.then(|| format!("--date=@{}", self.time));
         Answer::Become([real.into()].into_iter().chain(fixed).collect())
     }
 }

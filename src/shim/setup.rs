@@ -14,6 +14,8 @@ use crate::toolchain::{CCompiler, CompilerFlags, Swap};
 
 /// Set while a project is configured, so that its probes meet its own compiler, as it is.
 pub const CONFIGURING: &str = "PGOFORGE_CONFIGURING";
+/// Set while a project's tests run, which may hold a program to what `date` says.
+pub const TESTING: &str = "PGOFORGE_TESTING";
 
 /// What a shim stands in for. Each has the start of the real tool's command line.
 #[derive(Clone, Debug)]

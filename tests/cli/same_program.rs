@@ -41,6 +41,13 @@ fn a_librarys_variable_is_no_export_whether_or_not_the_compiler_copies_it() {
 }
 
 #[test]
+fn a_projects_tests_are_told_the_real_date_and_its_build_is_not() {
+    let project = built_by("-DYEAR=$(shell date -u +%Y)").with_env("SOURCE_DATE_EPOCH", 0);
+    project.append("main.c", "_Static_assert(YEAR == 1970, \"the date\");\n");
+    project.run("--train {bin} --set 'gate.test=sh -c \"test $(date -u +%Y) != 1970\"'").published();
+}
+
+#[test]
 fn what_the_project_does_after_linking_is_done_to_the_result() {
     let project = built_by("-g -Wl,--build-id");
     project.append(

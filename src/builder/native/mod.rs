@@ -18,7 +18,7 @@ use super::{BuildFolder, Builder, Made, Project, Task, Variant, ship, test_comma
 use crate::error::{Error, Result, failed, usage};
 use crate::process::{Cmd, Log, cores, tail};
 use crate::recipe::{Build, CommandLine, Libc, Optimize, Origin, Places, Recipe, System};
-use crate::shim::{CONFIGURING, ForC, Seen, Shims};
+use crate::shim::{CONFIGURING, ForC, Seen, Shims, TESTING};
 use crate::source::{Listing, Source};
 use crate::store::{Key, Store, files};
 use crate::toolchain::{CCompiler, CompilerFlags, Missing, Request, Survey, debian_triple, version_of};
@@ -333,7 +333,9 @@ impl<S: Steps> Builder for Native<S> {
         folder: BuildFolder<'_>,
         log: &Log,
     ) -> Result<()> {
-        let tests = self.in_copy(test_command(command, variant, &self.build, folder), folder);
+        let tests = self
+            .in_copy(test_command(command, variant, &self.build, folder), folder)
+            .hidden_env([(TESTING, "1")]);
         let task = Task { plan: &task.plan.with_every_link(), ..*task };
         folder.occupy(|| self.run(&task, folder, Some(&tests), log))
     }
