@@ -177,8 +177,10 @@ fn integration_tests_train_and_unit_tests_are_refused() {
         .run("--train 'cargo test --test pure' --bench {bin}")
         .fails_gate("training")
         .says("start the built binary");
-    let record =
-        project.run("--train 'cargo test' --bench {bin} --set 'gate.test=cargo test --test cli'").published();
+    project.write("tests/place.rs", r#"#[test] #[ignore] fn is_no_link() { assert!(!std::path::Path::new(env!("CARGO_BIN_EXE_app")).is_symlink()) }"#);
+    let record = project
+        .run("--train 'cargo test' --bench {bin} --set 'gate.test=cargo test -- --include-ignored'")
+        .published();
     assert_eq!(named(&record["gates"], "tests")["passed"], true);
 }
 
