@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use object::read::elf::{Dyn, ElfFile, FileHeader, ProgramHeader};
 use object::{Object, ObjectSection, ObjectSymbol, ReadCache, ReadRef, SymbolKind, elf};
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use crate::process::Cmd;
@@ -199,13 +201,41 @@ pub fn is_all_rust(program: &Path) -> bool {
         "register_tm_clones",
         "deregister_tm_clones",
     ];
+    // Rust's runtime brings these under C's names.
+    static MATHEMATICS: LazyLock<Regex> = LazyLock::new(|| {
+        let names = "cbrt|ceil|copysign|fabs|fdim|floor|fma|fm(ax|in)(imum(_num)?)?|fmod|rint|round(even)?|sqrt|trunc";
+        Regex::new(&format!("^({names})(f|f16|f128)?$")).expect("valid")
+    });
     let bytes = std::fs::read(program).unwrap_or_default();
     let Ok(file) = object::File::parse(&*bytes) else { return false };
     let functions =
         file.symbols().filter(|symbol| symbol.is_definition() && symbol.kind() == SymbolKind::Text);
     let names: Vec<_> = functions.map(|symbol| symbol.name().unwrap_or_default()).collect();
     let is_rust = |name: &&str| name.starts_with("_R") || name.starts_with("_ZN") && name.contains("17h");
-    let is_runtime =
-        |name: &&str| name.starts_with("__") || name.starts_with("rust_") || START_UP.contains(name);
+    let is_runtime = |name: &&str| {
+        name.starts_with("__")
+            || name.starts_with("rust_")
+            || START_UP.contains(name)
+            || MATHEMATICS.is_match(name)
+    };
     names.iter().any(is_rust) && names.iter().all(|name| is_rust(name) || is_runtime(name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::files;
+
+    #[test]
+    fn mathematics_from_rusts_runtime_is_no_c() {
+        let folder = tempfile::tempdir().unwrap();
+        let main =
+            "fn main() { let n = std::env::args().count() as f32; println!(\"{}\", n.cbrt().floor() % n) }";
+        files::write(&folder.path().join("main.rs"), main).unwrap();
+        files::write(&folder.path().join("own.c"), "__attribute__((constructor)) void floors(void) {}")
+            .unwrap();
+        let script = "rustc main.rs -o alone && cc -c -fPIC own.c && rustc main.rs -Clink-arg=own.o -o mixed";
+        Cmd::new("sh").args(["-c", script]).folder(folder.path()).read().unwrap();
+        assert!(is_all_rust(&folder.path().join("alone")) && !is_all_rust(&folder.path().join("mixed")));
+    }
 }

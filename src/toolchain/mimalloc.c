@@ -53,7 +53,7 @@ mi_decl_noinline int pgoforge_uses_libc(void) {
     }
     return server == LIBC;
 }
-#define USES_LIBC (__builtin_expect(server != MIMALLOC, 0) && pgoforge_uses_libc())
+#define USES_LIBC (__builtin_expect(server != MIMALLOC, 0) && (server == LIBC || pgoforge_uses_libc()))
 
 #ifdef PROTECTED
 static mi_decl_noinline mi_decl_cold mi_decl_noreturn void refuse(const char *message) {
@@ -97,10 +97,6 @@ static mi_decl_noinline void require_in_use(const mi_page_t *page, const void *p
 
 static mi_decl_noinline void release_with_care(void *pointer, mi_page_t *page) {
     if (!pointer) return;
-    if (USES_LIBC) {
-        __libc_free(pointer);
-        return;
-    }
     require_in_use(page, pointer);
     mi_free_nonnull(pointer, page, true);
 }
@@ -109,6 +105,7 @@ static mi_decl_noinline void release_with_care(void *pointer, mi_page_t *page) {
 static inline void release(void *pointer) {
     mi_page_t *page = mi_checked_ptr_page(pointer);
     if mi_likely (is_plainly_in_use(page, pointer)) mi_free_nonnull(pointer, page, true);
+    else if (server == LIBC) __libc_free(pointer);
     else release_with_care(pointer, page);
 }
 
@@ -145,12 +142,12 @@ void pgoforge_configure(void) {
 #define HOT EXPORT __attribute__((flatten, aligned(64)))
 
 /* It is apart, so that the usual way needs no stack frame. */
-static mi_decl_noinline void *first_or_libc_malloc(size_t size) {
+static mi_decl_noinline void *first_malloc(size_t size) {
     return pgoforge_uses_libc() ? __libc_malloc(size) : mi_malloc(size);
 }
 
 HOT void *malloc(size_t size) {
-    if mi_unlikely (server != MIMALLOC) return first_or_libc_malloc(size);
+    if mi_unlikely (server != MIMALLOC) return server == LIBC ? __libc_malloc(size) : first_malloc(size);
     return mi_malloc(size);
 }
 
