@@ -71,6 +71,14 @@ impl Samples {
         Self { sides: vec![Series::default(); sides], earlier_verdicts: 0 }
     }
 
+    /// Just these sides, in this order.
+    pub fn of(&self, sides: [usize; 2]) -> Self {
+        Self {
+            sides: sides.map(|side| self.sides[side].clone()).into(),
+            earlier_verdicts: self.earlier_verdicts,
+        }
+    }
+
     /// Whether this side has run in every round.
     pub(super) fn has_all_of(&self, side: usize) -> bool {
         self.sides[side].wall.len() == self.pairs()

@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
+use super::rivals;
 use super::workspace::Workspace;
 use crate::builder::Variant;
 use crate::error::{Result, usage};
 use crate::gate;
 use crate::history::HistoryFolder;
-use crate::measure::{self, Budget, Question};
+use crate::measure::{self, Budget, Question, Samples};
 use crate::process::{Need, machine};
 use crate::recipe::{Role, Speedup};
 use crate::record::{Benchmark, Gate, Record, Verdict};
@@ -29,7 +30,7 @@ impl<'a> Clock<'a> {
     }
 
     /// The sides that `question` judges must keep within `most`.
-    fn time(&mut self, question: &Question<'_>, names: &[&str], most: f64) -> Result<Benchmark> {
+    fn time(&mut self, question: &Question<'_>, most: f64) -> Result<Vec<Samples>> {
         let (settings, store, budget) = (&self.workspace.recipe.measure, &self.workspace.store, self.budget);
         // With one workload there is one interval, and no call to look twice.
         let gated = if question.lanes.len() > 1 { question.judged } else { 0 };
@@ -74,29 +75,36 @@ impl<'a> Clock<'a> {
             each.try_for_each(|(key, samples)| store.remember(key.clone(), samples.clone()))?;
         }
         let (workloads, samples) = (question.workloads(), Vec::from_iter(&all));
-        let comparisons: Vec<_> = (1..names.len())
-            .map(|index| measure::compare(&workloads, &samples, index, names[index]))
-            .collect();
-        let is_slow = comparisons[0].results().any(|result| result.speedup.slower_than(most));
+        let first = measure::compare(&workloads, &samples, 1, "");
+        let is_slow = first.results().any(|result| result.speedup.slower_than(most));
         if let Some(kept) = self.kept.as_mut().filter(|_| is_slow || !question.is_open(&samples)) {
             kept.extend(keys);
         }
-        let held_out = workloads.iter().all(|workload| workload.spec.role == Role::Bench);
-        Ok(Benchmark { held_out, baseline: names[0].into(), comparisons })
+        Ok(all)
     }
 
-    /// The first `judged` after the baseline get a verdict, and are held to any `target`.
+    /// The first `judged` after the baseline get a verdict, and are held to any `target`. Also gives the
+    /// first of them against each of the `rivals`.
     fn variants(
         &mut self,
         workloads: &[&Workload],
-        variants: &[Variant],
+        (variants, rivals): (&[Variant], &[Variant]),
         judged: usize,
         target: Option<Speedup>,
-    ) -> Result<Benchmark> {
-        let lanes: Vec<_> = workloads.iter().map(|workload| measure::sides(workload, variants)).collect();
-        let names: Vec<_> = variants.iter().map(|variant| variant.name.as_str()).collect();
+    ) -> Result<(Benchmark, Vec<Benchmark>)> {
+        let sides = || variants.iter().chain(rivals);
+        let lanes: Vec<_> = workloads.iter().map(|workload| measure::sides(workload, sides())).collect();
+        let names: Vec<_> = sides().map(|variant| variant.name.as_str()).collect();
         let question = Question { lanes: &lanes, judged, target: target.map(|least| least.0) };
-        self.time(&question, &names, self.workspace.recipe.gate.max_slowdown.0)
+        let samples = self.time(&question, self.workspace.recipe.gate.max_slowdown.0)?;
+        let against = |rival: usize| {
+            let pairs = Vec::from_iter(samples.iter().map(|own| own.of([rival, 1])));
+            read(workloads, &pairs, &[names[rival], names[1]])
+        };
+        Ok((
+            read(workloads, &samples, &names[..variants.len()]),
+            (variants.len()..names.len()).map(against).collect(),
+        ))
     }
 
     /// Each expectation between modes: of the compiled programs if there are any, and else of the compiling.
@@ -126,11 +134,22 @@ impl<'a> Clock<'a> {
             }
             let most = expectation.margin.unwrap_or(limits.max_slowdown).0;
             let question = Question { lanes: &lanes, judged: 1, target: None };
-            let found = self.time(&question, &[other, &format!("{mode} mode of {}", variant.name)], most)?;
+            let names: [&str; 2] = [other, &format!("{mode} mode of {}", variant.name)];
+            let found = read(&question.workloads(), &self.time(&question, most)?, &names);
             gates.push(gate::speed::keeps_up("modes", &found.comparisons[0], &format!("{other} mode"), most));
             record.modes.push(found);
         }
         Ok(gates)
+    }
+}
+
+/// Each of the sides that have these `names` against the first.
+fn read(workloads: &[&Workload], samples: &[Samples], names: &[&str]) -> Benchmark {
+    let compare = |side| measure::compare(workloads, &Vec::from_iter(samples), side, names[side]);
+    Benchmark {
+        held_out: workloads.iter().all(|workload| workload.spec.role == Role::Bench),
+        baseline: names[0].into(),
+        comparisons: (1..names.len()).map(compare).collect(),
     }
 }
 
@@ -167,7 +186,9 @@ pub fn judge(
             .map(|()| Speed::Enough);
     }
     let mut clock = Clock { workspace, budget, kept: Some(timed) };
-    let benchmark = clock.variants(workloads, variants, 1, limits.min_speedup)?;
+    let rivals = rivals::open(workspace, &variants[0])?;
+    let (benchmark, rivals) = clock.variants(workloads, (variants, &rivals), 1, limits.min_speedup)?;
+    record.rivals = rivals;
     let [slowdown, asked] = [
         vec![gate::speed::slowdown(limits, &benchmark.comparisons[0])],
         gate::speed::asked(limits, &benchmark.comparisons[0]),
@@ -181,7 +202,7 @@ pub fn judge(
     passed?;
     let mut further = clock.modes(workloads, &variants[1], record)?;
     if let Some(release) = earlier_release(workspace, record)? {
-        let previous = clock.variants(workloads, &[release, variants[1].clone()], 1, None)?;
+        let (previous, _) = clock.variants(workloads, (&[release, variants[1].clone()], &[]), 1, None)?;
         further.push(gate::speed::keeps_up(
             "regression",
             &previous.comparisons[0],
@@ -223,7 +244,8 @@ pub fn compare(workspace: &Workspace, binaries: &[PathBuf], record: &mut Record)
         gate::output::compare(&programs, candidate, &variants[0], &workspace.store, record)?;
     }
     let mut clock = Clock::unkept(workspace);
-    let benchmark = clock.variants(&workloads, &variants, variants.len() - 1, limits.min_speedup)?;
+    let (benchmark, _) =
+        clock.variants(&workloads, (&variants, &[]), variants.len() - 1, limits.min_speedup)?;
     let mut all: Vec<_> = benchmark
         .comparisons
         .iter()

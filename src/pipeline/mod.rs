@@ -14,6 +14,7 @@ mod preflight;
 mod publish;
 mod races;
 mod recording;
+mod rivals;
 mod run;
 mod select;
 mod selection;

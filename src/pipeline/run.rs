@@ -7,7 +7,7 @@ use super::experience::Experience;
 use super::outcome::{self, Outcome};
 use super::subject::Subject;
 use super::workspace::Workspace;
-use super::{select, selection, stages, training};
+use super::{rivals, select, selection, stages, training};
 use crate::builder::Variant;
 use crate::error::Result;
 use crate::gate;
@@ -24,9 +24,14 @@ pub enum Goal {
 
 pub fn run(workspace: &Workspace, goal: Goal, record: &mut Record) -> Result<()> {
     let subject = Subject::open(workspace)?;
+    if goal == Goal::Published {
+        rivals::locate(workspace)?;
+    }
     let basis = Basis::lay(workspace, &subject, record)?;
-    if goal == Goal::Instrumented {
-        return stages::pack_instrumented(workspace, &subject, &basis, record);
+    match goal {
+        Goal::Instrumented => return stages::pack_instrumented(workspace, &subject, &basis, record),
+        Goal::Optimized => {}
+        Goal::Published => rivals::try_out(workspace, &basis.generic, &basis.workloads.judging())?,
     }
     beside(&basis, subject.races(), |background| {
         let trained = training::obtain(&basis, record)?;

@@ -120,6 +120,13 @@ impl Workspace {
         } else if text.contains("{source}") {
             places = places.with("source", self.source()?.root);
         }
+        let places = self.with_corpora(places, &text)?;
+        specs.iter().map(|spec| Workload::resolve(spec, &places, programs, &self.store)).collect()
+    }
+
+    /// Fetches and adds each corpus that `text` names.
+    pub fn with_corpora(&self, mut places: Places, text: &str) -> Result<Places> {
+        let recipe = &self.recipe;
         for (name, spec) in &recipe.corpus {
             let place = format!("corpus.{name}");
             if text.contains(&format!("{{{place}}}")) {
@@ -129,7 +136,7 @@ impl Workspace {
                 );
             }
         }
-        specs.iter().map(|spec| Workload::resolve(spec, &places, programs, &self.store)).collect()
+        Ok(places)
     }
 
     /// The recipe's held-out workloads, ready to run with binaries that someone else built.

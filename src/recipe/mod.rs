@@ -43,6 +43,7 @@ pub struct Recipe {
     pub notes: Vec<String>,
     pub source: SourceSpec,
     pub corpus: BTreeMap<String, SourceSpec>,
+    pub rival: BTreeMap<String, Rival>,
     pub build: Build,
     pub optimize: Optimize,
     pub gate: Gates,
@@ -275,6 +276,13 @@ impl Default for Gates {
             waive: Vec::new(),
         }
     }
+}
+
+/// A build that is shipped today, which the benchmark times beside the result.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Rival {
+    pub path: String,
 }
 
 /// When sampling stops.

@@ -62,6 +62,8 @@ pub struct Record {
     pub benchmark: Option<Benchmark>,
     /// The result against an earlier release, both timed now.
     pub previous: Option<Benchmark>,
+    /// The result against each of the recipe's rivals, from the same pairs as `benchmark`.
+    pub rivals: Vec<Benchmark>,
     /// One mode against another, for each of the recipe's expectations.
     pub modes: Vec<Benchmark>,
     /// From `scale`.

@@ -135,3 +135,29 @@ fn an_allocator_that_wins_only_on_huge_pages_steps_aside_where_there_are_none() 
         assert_eq!(project.sh("MIMALLOC_VERBOSE=1 dist/bin/app 2>&1"), ANSWER);
     }
 }
+
+#[test]
+fn a_rival_program_or_tree_is_timed_in_the_same_pairs_and_a_broken_one_is_found_early() {
+    let project =
+        clocked("100 - 20 * $(case $1 in */tuned/*) echo 1;; */old-app) echo -1;; *) echo 0;; esac)");
+    project.sh("mkdir -p ../tuned/bin; gcc main.c lib/work.c -o ../old-app; cp ../old-app ../tuned/bin/app");
+    project.append(
+        "pgoforge.toml",
+        "[corpus.theirs]\npath = '../tuned'\n[rival.tuned]\npath = '{corpus.theirs}'\n",
+    );
+    project.run("--set rival.old.path=../none").exits(2).says("no program or tree").before_building();
+    project.script("../broken", "exit 7");
+    project.write("pgoforge.toml", &(project.read("pgoforge.toml") + "[[bench]]\nrun = '{bin} less'\n"));
+    let failed = project.run("--set rival.old.path=../broken").exits(3).says("rival `old`");
+    assert!(!failed.stderr().contains("build instrumented"));
+
+    project.write(
+        "pgoforge.toml",
+        &project.read("pgoforge.toml").replace("[[bench]]\nrun = '{bin} less'\n", ""),
+    );
+    let finished = project.run("--set rival.old.path=../old-app");
+    let record = finished.says("`old`: faster, 1.200x").says("`tuned`: slower, 0.800x").published();
+    let pairs = |benchmark: &Value| benchmark["comparisons"][0]["workloads"][0]["pairs"].clone();
+    assert_eq!(pairs(&record["rivals"][0]), pairs(&record["benchmark"]));
+    assert_eq!(record["benchmark"]["comparisons"].as_array().unwrap().len(), 1);
+}

@@ -30,7 +30,12 @@ pub(super) fn headline(record: &Record) -> Vec<String> {
         format!("{claim} {} the speed of {}{input}.", comparison.speedup, benchmark.baseline)
     };
     let mut lines: Vec<_> = foremost(record, benchmark).iter().map(claim).collect();
+    let against_rivals =
+        record.rivals.iter().flat_map(|rival| rival.comparisons.iter().map(move |own| (rival, own)));
     lines.extend(record.has_result().then(|| credit(benchmark)).flatten());
+    lines.extend(against_rivals.map(|(rival, found)| {
+        format!("Against the rival `{}`: {}, {}.", rival.baseline, found.verdict, found.speedup)
+    }));
     if record.has_result() && record.verdict == Some(Verdict::Inconclusive) {
         lines.push("Run again to add pairs to these timings.".into());
     }
@@ -84,7 +89,9 @@ pub(super) fn summary(record: &Record) -> Vec<Block> {
 
 pub(super) fn sections(record: &Record) -> Vec<Section> {
     let mut sections = Vec::new();
-    for benchmark in record.benchmark.iter().chain(&record.previous).chain(&record.modes) {
+    for benchmark in
+        record.benchmark.iter().chain(&record.rivals).chain(&record.previous).chain(&record.modes)
+    {
         for comparison in &benchmark.comparisons {
             let mut blocks = vec![Block::Bars(intervals(comparison))];
             blocks.extend(timings(benchmark, comparison, 7));
