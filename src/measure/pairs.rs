@@ -9,6 +9,7 @@ use rand_chacha::ChaCha8Rng;
 use super::samples::{Samples, Series};
 use crate::builder::Variant;
 use crate::error::Result;
+use crate::process::read_anew;
 use crate::store::Store;
 use crate::workload::{Halt, Workload, remove_stalls};
 
@@ -42,6 +43,7 @@ pub struct Pairs<'a> {
 
 impl<'a> Pairs<'a> {
     pub fn new(sides: Vec<Side<'a>>, store: &'a Store, round_time: Duration) -> Self {
+        sides.iter().flat_map(|(_, variant)| variant.paths()).for_each(|program| read_anew(&program));
         let mut rng = ChaCha8Rng::seed_from_u64(std::process::id().into());
         let mut cases: Vec<_> = (0..sides[0].0.cases.len()).collect();
         cases.shuffle(&mut rng);

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 use nix::sys::prctl;
 use nix::sys::statvfs::{Statvfs, statvfs};
 use nix::unistd::{Pid, SysconfVar, sysconf};
@@ -67,6 +68,14 @@ pub fn without_huge_pages<T>(work: impl FnOnce() -> T) -> T {
     let result = work();
     let _ = has_changed.then(|| prctl::set_thp_disable(false));
     result
+}
+
+/// Has the kernel read a program anew, if it will. The pieces in which it holds a file depend on how that was
+/// written and on what was evicted since, and can change a short run's time by a tenth.
+pub fn read_anew(program: &Path) {
+    let Ok(mut file) = fs::File::open(program) else { return };
+    let _ = posix_fadvise(&file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED);
+    let _ = std::io::copy(&mut file, &mut std::io::sink());
 }
 
 pub fn is_root() -> bool {

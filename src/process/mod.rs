@@ -24,7 +24,7 @@ use crate::error::Result;
 pub use budget::Need;
 pub use ending::Ending;
 pub use host::{
-    cores, free_memory, gives_huge_pages, is_disk_full, is_root, machine, own_output_files,
+    cores, free_memory, gives_huge_pages, is_disk_full, is_root, machine, own_output_files, read_anew,
     without_huge_pages,
 };
 pub use log::{Log, tail};
