@@ -82,7 +82,7 @@ impl Reader {
 
     pub(super) fn marks(&self, file: &Path) -> Arc<Marks> {
         static MARK: LazyLock<Regex> = LazyLock::new(|| {
-            let pattern = r#"(?-u)(__DATE__|__TIME)|(\.incbin\b|\.include\s+\\?")|(\.symver\b)|__has_(?:include|embed)\w*\s*\(\s*[<"]([^>"\n]+)"#;
+            let pattern = r#"(?-u)(\b__(?:DATE|TIME|TIMESTAMP)__\b)|(\.incbin\b|\.include\s+\\?")|(\.symver\b)|__has_(?:include|embed)\w*\s*\(\s*[<"]([^>"\n]+)"#;
             Regex::new(pattern).expect("valid")
         });
         let read = || {

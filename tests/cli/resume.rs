@@ -50,6 +50,8 @@ fn a_time_limit_ends_a_run_with_a_status_of_its_own_and_keeps_its_work() {
 #[test]
 fn an_edit_compiles_only_its_file_and_a_change_that_no_compiler_sees_compiles_nothing() {
     let project = project();
+    // glibc's headers have a `__TIMESIZE`, which is no use of the build's time.
+    project.append("lib/work.c", "#include <stdio.h>\n");
     project.run(ARGS).published();
     assert_eq!(project.compiled(), "main.c main.c main.c work.c work.c work.c");
     project.write(".github/workflows/ci.yml", "on: push");
