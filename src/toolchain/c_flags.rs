@@ -147,6 +147,12 @@ fn gcc_flags(request: &Request<'_>, build: &Path, target: &str) -> CompilerFlags
         Phase::Instrument => {
             flags.compile.push(format!("-fprofile-generate={STRAY_COUNTS}"));
             flags.compile.push("-fprofile-update=prefer-atomic".into());
+            // These copy code after it has got its counters, which makes the link slow and the counts no better.
+            flags.compile.extend(strings([
+                "--param=inline-unit-growth=0",
+                "--param=large-unit-insns=0",
+                "-fno-ipa-cp-clone",
+            ]));
         }
         Phase::Refine(profile) | Phase::Apply(profile) => {
             flags.compile.push(format!("-fprofile-use={}", profile.display()));
