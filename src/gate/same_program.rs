@@ -1,6 +1,6 @@
 //! The same-program gate: what two trees show without being run, where no workload goes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use regex::bytes::Regex;
@@ -50,6 +50,9 @@ pub(super) fn findings(evidence: &Evidence<'_>) -> Result<Vec<Finding>> {
     let marks = regex::escape(&files::text_of(evidence.store.path("")))
         + r"[\w./-]*|\bclang\b|-f(cs-)?profile-[a-z-]+|-flto\b";
     let marks = Regex::new(&marks).expect("escaped");
+    let known: BTreeMap<_, _> =
+        [&own.tree, &tree].into_iter().flat_map(|tree| evidence.store.known_digests(tree)).collect();
+    let digest = |file: &Path| known.get(file).cloned().map_or_else(|| Digest::of_file(file), Ok);
     for name in names.iter().filter(|name| !is_named_by_build_id(name)) {
         let (theirs, ours) = (own.tree.join(name), tree.join(name));
         let mut add = |kind, detail: String, remedy| found.push(Finding::new(kind, name, detail, remedy));
@@ -66,7 +69,7 @@ pub(super) fn findings(evidence: &Evidence<'_>) -> Result<Vec<Finding>> {
         } else if modes[0] != modes[1] {
             add("files", format!("has mode {:o}, and not {:o}", modes[1], modes[0]), BY_BUILD);
         } else if new_link.is_some() && !evidence.variant.programs.contains(name)
-            || Digest::of_file(&theirs)? == Digest::of_file(&ours)?
+            || digest(&theirs)? == digest(&ours)?
         {
             continue;
         } else if let Some(old) = Side::read(&theirs) {

@@ -173,12 +173,25 @@ impl Store {
 
     /// Takes the step that `path` lies in as it is now, after a tool has had to change it.
     pub fn accept_changes(&self, path: &Path) -> Result<()> {
-        let steps = self.path("steps");
-        let folder = path.ancestors().find(|folder| folder.parent() == Some(&steps));
-        match folder.and_then(|folder| Some((folder, read(folder)?))) {
+        match self.step_around(path) {
             Some((folder, (facts, before))) => seal(folder, &facts, &before),
             None => Ok(()),
         }
+    }
+
+    /// The digests of the unchanged regular files in the step that `path` lies in, without reading them.
+    pub fn known_digests(&self, path: &Path) -> BTreeMap<PathBuf, Digest> {
+        let Some((folder, (_, listing))) = self.step_around(path) else { return BTreeMap::new() };
+        let all = listing.into_iter().map(|(name, sealed)| (folder.join(name), sealed));
+        all.filter(|(file, sealed)| sealed.2.is_some() && files::stamp(file) == sealed.2)
+            .map(|(file, sealed)| (file, sealed.0))
+            .collect()
+    }
+
+    fn step_around<'a>(&self, path: &'a Path) -> Option<(&'a Path, (String, Listing))> {
+        let steps = self.path("steps");
+        let folder = path.ancestors().find(|folder| folder.parent() == Some(&steps))?;
+        Some((folder, read(folder)?))
     }
 
     /// The digest of `key`, which is the same wherever the store and the project lie.
