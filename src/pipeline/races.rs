@@ -10,9 +10,9 @@ use crate::process::{Need, gives_huge_pages, machine, without_huge_pages};
 use crate::record::FactorFacts;
 use crate::store::Key;
 
-/// Seconds. An allocator's start-up is a large share of a very short run, and no reason to give up
-/// its gain on all the others.
-const START_UP: f64 = 0.0005;
+/// Seconds. An allocator's start-up, in which the kernel clears two or three huge pages, is a large share of a
+/// very short run, and no reason to give up its gain on all the others.
+const START_UP: f64 = 0.001;
 /// The share of speed that a factor must bring for each doubling of the programs' size.
 const PRICE_OF_SIZE: f64 = 0.005;
 /// Bytes. Smaller programs count as this large, since no user feels the difference.
