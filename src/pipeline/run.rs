@@ -51,7 +51,7 @@ pub fn run(workspace: &Workspace, goal: Goal, record: &mut Record) -> Result<()>
             Outcome::of(&subject, &basis, &candidates, &trained, chosen, record)
         };
         let outcome = finish(chosen.clone(), record)?;
-        // If the result proves too slow, it gets one more chance, without the factors that slowed any training work.
+        // If the result proves too slow, it gets one more chance, without the factors that may be the cause.
         let fallback = |record: &mut Record| {
             let Some(fewer) = chosen.without_uneven() else { return Ok(None) };
             *record = before;

@@ -89,9 +89,10 @@ fn run_race(
     let mut stand_ins = Vec::new();
     for (index, (facts, (_, placing))) in facts.into_iter().zip(placings).enumerate() {
         let is_kept = kept.contains(&index);
-        selection
-            .uneven
-            .extend((is_kept && matches!(placing, Placing::Won(_, true))).then(|| facts.name.clone()));
+        // A short race may not show what clearing the first huge pages costs a very short run.
+        let starts_slowly = !matches!(runners[index].0.factor.page_use(), PageUse::Indifferent);
+        let is_uneven = matches!(placing, Placing::Won(_, slows) if slows || starts_slowly);
+        selection.uneven.extend((is_kept && is_uneven).then(|| facts.name.clone()));
         let reason = match placing {
             Placing::Asked => "the recipe asks for it".into(),
             Placing::Lost(reason) => reason,

@@ -13,7 +13,7 @@ use crate::record::{FactorFacts, Record};
 pub struct Selection {
     pub choices: Vec<Choice>,
     pub facts: Vec<FactorFacts>,
-    /// The names of those that won although they slow a training workload.
+    /// The names of those that won although they slow a training workload, or may slow a very short run.
     pub uneven: Vec<String>,
 }
 

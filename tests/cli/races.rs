@@ -40,8 +40,10 @@ fn a_winner_that_would_leave_a_workload_behind_the_generic_build_is_left_out() {
 }
 
 #[test]
-fn a_winner_that_slows_held_out_work_fails_the_gate() {
-    race(&[80], 120).fails_gate("slowdown");
+fn an_allocator_that_wins_but_fails_the_slowdown_gate_is_dropped() {
+    let record = race(&[80], 120).published();
+    let factor = named(&record["factors"], "mimalloc");
+    assert!(factor["kept"] == false && factor["reason"].to_string().contains("slowdown gate"), "{factor}");
 }
 
 /// A project whose one workload prints the time that `script` gives it. `$fast` is set for a program with mimalloc.
