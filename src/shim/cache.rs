@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::arguments::{fit_on_a_line, named_paths};
 use super::caller::Caller;
 use super::compiler::Compiler;
-use super::inputs::Inputs;
+use super::inputs::{Inputs, names_time};
 use super::relink::key_of;
 use super::setup::Shims;
 use crate::error::{At, Result};
@@ -63,6 +63,7 @@ impl<'a> Call<'a> {
         let processor =
             given.iter().any(|word| word.ends_with("=native")).then(|| crate::process::machine().cpu);
         let key = Key::new("call").with(&compiler.identity).with(&caller.folder).with(&variables);
+        let time = given.iter().any(|word| names_time(word.as_bytes())).then_some(shims.time);
         let (aliases, tmp) = (&shims.store.aliases, shims.root.join("tmp"));
         let embeds = |word: &String| {
             aliases.names_project(word) || word.starts_with("-D") && aliases.hide(word) != *word
@@ -70,7 +71,7 @@ impl<'a> Call<'a> {
         let is_unlisted = |word: &String| UNLISTED.split_whitespace().any(|start| word.starts_with(start));
         Ok(Self {
             shims,
-            key: key.with(given).with(added).with(&processor),
+            key: key.with(given).with(added).with(&processor).with(&time),
             named: named_paths(given, &caller.folder)
                 .map(|path| (path.clone(), files::stamp(&path)))
                 .collect(),

@@ -35,6 +35,12 @@ pub(super) struct Marks {
     pub sought: Vec<PathBuf>,
 }
 
+/// Whether a source file or an argument names a macro for the time of the build.
+pub(super) fn names_time(text: &[u8]) -> bool {
+    static MACRO: LazyLock<Regex> = LazyLock::new(|| Regex::new("__(DATE|TIME|TIMESTAMP)__").expect("valid"));
+    MACRO.is_match(text)
+}
+
 /// Answers about files, which are kept while they stay as they are.
 #[derive(Default)]
 pub struct Reader {
@@ -82,17 +88,17 @@ impl Reader {
 
     pub(super) fn marks(&self, file: &Path) -> Arc<Marks> {
         static MARK: LazyLock<Regex> = LazyLock::new(|| {
-            let pattern = r#"(?-u)(\b__(?:DATE|TIME|TIMESTAMP)__\b)|(\.incbin\b|\.include\s+\\?")|(\.symver\b)|__has_(?:include|embed)\w*\s*\(\s*[<"]([^>"\n]+)"#;
+            let pattern = r#"(?-u)(\.incbin\b|\.include\s+\\?")|(\.symver\b)|__has_(?:include|embed)\w*\s*\(\s*[<"]([^>"\n]+)"#;
             Regex::new(pattern).expect("valid")
         });
         let read = || {
-            let mut marks = Marks::default();
-            for found in MARK.captures_iter(&std::fs::read(file).ok()?) {
-                marks.uses_time |= found.get(1).is_some();
-                marks.assembles_files |= found.get(2).is_some();
-                marks.versions_symbols |= found.get(3).is_some();
+            let text = std::fs::read(file).ok()?;
+            let mut marks = Marks { uses_time: names_time(&text), ..Marks::default() };
+            for found in MARK.captures_iter(&text) {
+                marks.assembles_files |= found.get(1).is_some();
+                marks.versions_symbols |= found.get(2).is_some();
                 marks.sought.extend(
-                    found.get(4).map(|name| String::from_utf8_lossy(name.as_bytes()).as_ref().into()),
+                    found.get(3).map(|name| String::from_utf8_lossy(name.as_bytes()).as_ref().into()),
                 );
             }
             Some(Arc::new(marks))

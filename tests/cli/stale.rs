@@ -121,3 +121,15 @@ fn what_a_program_writes_beside_itself_is_not_published() {
     assert_eq!(project.sh("ls dist/bin"), "app");
     project.pgoforge("package --out dist").exits(0);
 }
+
+#[test]
+fn the_builds_time_is_an_input_where_only_a_flag_names_it() {
+    let mut project = Project::empty().make();
+    project.append("Makefile", "main.o: CFLAGS += -DBUILT=__DATE__\n");
+    project.write("main.c", &C_MAIN.replace("return 0;", "return puts(BUILT) < 0;"));
+    for (time, year) in [(0, "1970"), (1_000_000_000, "2001")] {
+        project = project.with_env("SOURCE_DATE_EPOCH", time);
+        project.run("--train {bin}").published();
+        assert!(project.sh("dist/bin/app").ends_with(year));
+    }
+}
