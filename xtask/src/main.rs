@@ -82,9 +82,18 @@ fn main() -> Result<()> {
 }
 
 fn test(args: &[String]) -> Result<duct::Expression> {
-    setup::for_tests()?;
-    Ok(duct::cmd("cargo", [&["test", "--workspace", "--locked"].map(String::from), args].concat())
-        .dir(root()))
+    let cargo = |args: &[String]| {
+        duct::cmd("cargo", [&["test", "--workspace", "--locked"].map(String::from), args].concat())
+            .dir(root())
+    };
+    // Setting up mostly waits for downloads. An error in the build is shown by the run that follows.
+    let build = cargo(&["--no-run".into()]).stdout_null().stderr_null().unchecked().start()?;
+    let set_up = setup::for_tests();
+    build.wait()?;
+    set_up?;
+    // Many tests wait, for a timeout or for a process, so a further thread keeps the cores busy.
+    let threads = (std::thread::available_parallelism()?.get() + 1).to_string();
+    Ok(cargo(args).env("RUST_TEST_THREADS", std::env::var("RUST_TEST_THREADS").unwrap_or(threads)))
 }
 
 fn dist() -> Result<()> {
